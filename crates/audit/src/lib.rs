@@ -1,0 +1,1 @@
+//! Judges every memory instruction of a linked program from its bytes.

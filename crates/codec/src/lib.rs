@@ -1,0 +1,1 @@
+//! Verifies a compiled codec and extracts its inline sequences.

@@ -1,0 +1,1 @@
+//! Rewrites relocatable objects and encodes linked images.

@@ -1,0 +1,1 @@
+//! memloom's LLVM passes.

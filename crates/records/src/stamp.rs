@@ -1,0 +1,39 @@
+use crate::Error;
+use serde::{Deserialize, Serialize};
+
+pub const STAMP_SECTION: &str = ".memloom.policy";
+const VERSION: u32 = 1;
+
+/// Says what an object was built under. Stored as `version fingerprint layout name`, then a NUL.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    /// The same for two policies if code built under one may be linked with the other.
+    pub fingerprint: String,
+    pub layout: String,
+    /// The policy as the user knows it.
+    pub name: String,
+}
+
+impl Stamp {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        format!("{VERSION} {} {} {}\0", self.fingerprint, self.layout, self.name).into_bytes()
+    }
+
+    pub fn parse_all(section: &[u8]) -> Result<Vec<Self>, Error> {
+        let damaged = || Error::Damaged(STAMP_SECTION);
+        let text = str::from_utf8(section).map_err(|_| damaged())?;
+        let parse = |entry: &str| {
+            let mut fields = entry.splitn(4, ' ');
+            let mut next = || fields.next().map(str::to_owned).ok_or_else(damaged);
+            match next()?.parse().map_err(|_| damaged())? {
+                VERSION => Ok(Self { fingerprint: next()?, layout: next()?, name: next()? }),
+                other => Err(Error::Version(STAMP_SECTION, other)),
+            }
+        };
+        text.split('\0').filter(|entry| !entry.is_empty()).map(parse).collect()
+    }
+
+    pub fn links_with(&self, other: &Self) -> bool {
+        self.fingerprint == other.fingerprint && self.layout == other.layout
+    }
+}

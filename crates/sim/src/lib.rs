@@ -1,0 +1,1 @@
+//! memloom's RISC-V simulator.

@@ -1,0 +1,1 @@
+//! Turns memory accesses into encoded accesses, on any target.
