@@ -1,1 +1,19 @@
-//! memloom's RISC-V simulator.
+//! An RV32IMAC core that runs in machine mode, and enough of QEMU's `virt` board to run programs.
+//!
+//! [`Hart`] is the core alone: it executes against any [`Bus`] and reports traps to its caller.
+//! [`run`] adds RAM, the UART, trap delivery and semihosting. Where the specification leaves a
+//! choice, the simulator does what QEMU does. It knows nothing of how a program was built.
+
+#![forbid(unsafe_code)]
+
+mod board;
+mod csr;
+mod hart;
+mod memory;
+mod semihosting;
+mod trap;
+
+pub use board::{Counts, Outcome, RunError, RunOptions, run};
+pub use hart::{Bus, Hart, RETURN_SENTINEL};
+pub use memory::{LoadError, Memory};
+pub use trap::Trap;

@@ -1,0 +1,226 @@
+//! A whole run: the part of QEMU's `virt` board that a program without interrupts needs.
+
+use crate::memory::RAM_START;
+use crate::semihosting::{Host, Reply};
+use crate::{Bus, Hart, LoadError, Memory, Trap};
+use memloom_riscv::{Instruction, Memory as Access, Op, Register, SEMIHOSTING_CALL};
+use std::io::{self, Read, Write};
+
+const UART: u32 = 0x1000_0000;
+const UART_LINE_CONTROL: u32 = UART + 3;
+const UART_LINE_STATUS: u32 = UART + 5;
+const UART_LAST: u32 = UART + 7;
+const TRANSMITTER_IDLE: u32 = 0x60;
+/// While this bit of the line control is set, the first register is the baud rate's divisor.
+const DIVISOR_LATCH: u32 = 0x80;
+
+#[derive(Clone, Debug)]
+pub struct RunOptions {
+    /// What the program receives when it asks for its command line.
+    pub command_line: String,
+    /// Where start-up ends and the program begins. Without it, everything counts as the program.
+    pub count_from: Option<u32>,
+    /// The number of instructions after which the run is given up.
+    pub limit: u64,
+}
+
+/// An AMO counts as a load and as a store.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub instructions: u64,
+    pub loads: u64,
+    pub stores: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    pub status: i32,
+    pub start_up: Counts,
+    pub program: Counts,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    #[error(transparent)]
+    Load(#[from] LoadError),
+    #[error("{0}, and the program has no trap handler")]
+    Unhandled(Trap),
+    #[error("the program had not ended after {limit} instructions; it was at {pc:#010x}")]
+    Limit { limit: u64, pc: u32 },
+    #[error("semihosting call {number:#x} at {pc:#010x} is not supported")]
+    UnsupportedCall { number: u32, pc: u32 },
+    #[error("cannot use the console: {0}")]
+    Console(#[from] io::Error),
+}
+
+struct Board<'a> {
+    memory: Memory,
+    host: Host<'a>,
+    line_control: u32,
+    uart_error: Option<io::Error>,
+}
+
+impl Board<'_> {
+    #[cold]
+    fn load_device(&self, address: u32) -> Option<u32> {
+        match address {
+            UART_LINE_STATUS => Some(TRANSMITTER_IDLE),
+            UART_LINE_CONTROL => Some(self.line_control),
+            UART..=UART_LAST => Some(0),
+            _ => None,
+        }
+    }
+
+    #[cold]
+    fn store_device(&mut self, address: u32, value: u8) -> Option<()> {
+        match address {
+            UART if self.line_control & DIVISOR_LATCH == 0 => {
+                // Refusing the store is the way out of the core; the error then ends the run.
+                self.uart_error = self.host.stdout.write_all(&[value]).err();
+                return self.uart_error.is_none().then_some(());
+            }
+            UART_LINE_CONTROL => self.line_control = value.into(),
+            UART..=UART_LAST => {}
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn is_semihosting_call(&mut self, pc: u32) -> bool {
+        let words = [pc.wrapping_sub(4), pc, pc.wrapping_add(4)];
+        words.map(|address| self.memory.load(address, 4)) == SEMIHOSTING_CALL.map(Some)
+    }
+
+    /// The `mcause` and `mtval` of a trap.
+    fn describe(&mut self, trap: Trap) -> Option<(u32, u32)> {
+        Some(match trap {
+            Trap::Fetch { pc } | Trap::Illegal { pc } => match self.memory.load(pc, 2) {
+                None => (1, pc),
+                Some(half) if half & 3 != 3 => (2, half),
+                Some(_) => (2, self.memory.load(pc, 4)?),
+            },
+            Trap::Breakpoint { .. } => (3, 0),
+            Trap::Misaligned { pc, address } => {
+                (if self.memory.fetch(pc)?.0.op == Op::LrW { 4 } else { 6 }, address)
+            }
+            Trap::Load { address, .. } => (5, address),
+            Trap::Store { address, .. } => (7, address),
+            Trap::EnvironmentCall { .. } => (11, 0),
+            Trap::Limit { .. } | Trap::Arguments { .. } => return None,
+        })
+    }
+
+    /// Serves or delivers a trap. Returns the program's status if it has ended.
+    #[cold]
+    fn handle(&mut self, hart: &mut Hart, trap: Trap) -> Result<Option<i32>, RunError> {
+        if let Some(error) = self.uart_error.take() {
+            return Err(error.into());
+        }
+        let pc = hart.pc;
+        if matches!(trap, Trap::Breakpoint { .. }) && self.is_semihosting_call(pc) {
+            let (number, parameter) = (hart.get(Register::A0), hart.get(Register::A1));
+            match self.host.serve(&mut self.memory, number, parameter)? {
+                Reply::Value(value) => hart.set(Register::A0, value),
+                Reply::Exit(status) => return Ok(Some(status)),
+                Reply::Unsupported => return Err(RunError::UnsupportedCall { number, pc }),
+            }
+            hart.pc = pc.wrapping_add(4);
+            return Ok(None);
+        }
+        // QEMU would trap for ever; saying why is more use.
+        let handler = hart.control.handler();
+        if handler == pc || self.memory.fetch(handler).is_none() {
+            return Err(RunError::Unhandled(trap));
+        }
+        let (cause, value) = self.describe(trap).ok_or(RunError::Unhandled(trap))?;
+        hart.control.enter_trap(pc, cause, value);
+        hart.pc = handler;
+        Ok(None)
+    }
+
+    /// Runs until the program ends, giving its status, or until `pc` is `stop`.
+    fn run_until(
+        &mut self,
+        hart: &mut Hart,
+        stop: Option<u32>,
+        limit: u64,
+    ) -> Result<(Option<i32>, Counts), RunError> {
+        let mut counts = Counts::default();
+        while Some(hart.pc) != stop && counts.instructions < limit {
+            counts.instructions += 1;
+            match hart.step(self) {
+                Ok(instruction) => {
+                    let [loads, stores] = ACCESSES[instruction.op as usize];
+                    counts.loads += u64::from(loads);
+                    counts.stores += u64::from(stores);
+                }
+                Err(trap) => {
+                    if let Some(status) = self.handle(hart, trap)? {
+                        return Ok((Some(status), counts));
+                    }
+                }
+            }
+        }
+        Ok((None, counts))
+    }
+}
+
+/// The loads and stores of each operation. A table spares the inner loop a second dispatch.
+const ACCESSES: [[u8; 2]; Op::ALL.len()] = {
+    let mut table = [[0; 2]; Op::ALL.len()];
+    let mut index = 0;
+    while index < table.len() {
+        let op = Op::ALL[index];
+        table[op as usize] = match (op, op.memory()) {
+            (Op::LrW, _) | (_, Some(Access::Load { .. })) => [1, 0],
+            (Op::ScW, _) | (_, Some(Access::Store { .. })) => [0, 1],
+            (_, Some(Access::Atomic { .. })) => [1, 1],
+            (_, None) => [0, 0],
+        };
+        index += 1;
+    }
+    table
+};
+
+impl Bus for Board<'_> {
+    #[inline(always)]
+    fn fetch(&mut self, address: u32) -> Option<(Instruction, u32)> {
+        self.memory.fetch(address)
+    }
+
+    #[inline(always)]
+    fn load(&mut self, address: u32, bytes: u8) -> Option<u32> {
+        self.memory.load(address, bytes).or_else(|| self.load_device(address))
+    }
+
+    #[inline(always)]
+    fn store(&mut self, address: u32, bytes: u8, value: u32) -> Option<()> {
+        self.memory.store(address, bytes, value).or_else(|| self.store_device(address, value as u8))
+    }
+}
+
+/// Runs a program as `qemu-system-riscv32 -M virt -bios none -semihosting` does: from the start
+/// of RAM, whatever its entry point. The UART and the semihosting console write to `stdout`. The
+/// program can open, rename and remove the host's files.
+pub fn run(
+    elf: &[u8],
+    options: RunOptions,
+    stdin: &mut dyn Read,
+    stdout: &mut dyn Write,
+    stderr: &mut dyn Write,
+) -> Result<Outcome, RunError> {
+    let RunOptions { command_line, count_from, limit } = options;
+    let host = Host::new(command_line, stdin, stdout, stderr);
+    let mut board =
+        Board { memory: Memory::from_elf(elf)?, host, line_control: 0, uart_error: None };
+    let mut hart = Hart::default();
+    hart.pc = RAM_START;
+    let (mut status, start_up) =
+        board.run_until(&mut hart, Some(count_from.unwrap_or(RAM_START)), limit)?;
+    let mut program = Counts::default();
+    if status.is_none() {
+        (status, program) = board.run_until(&mut hart, None, limit - start_up.instructions)?;
+    }
+    board.host.stdout.flush()?;
+    Ok(Outcome { status: status.ok_or(RunError::Limit { limit, pc: hart.pc })?, start_up, program })
+}
