@@ -1,0 +1,135 @@
+//! An editable model of a little-endian ELF32 RISC-V relocatable object.
+//!
+//! Indices are those of the file and stay valid, because entries are only appended. The sections
+//! that [`Object::write`] derives (symbols, strings, relocations) are left as `SHT_NULL` entries.
+
+mod read;
+mod write;
+
+use object::LittleEndian;
+use object::elf::{self, RelocationType, SectionFlags, SectionType, SymbolBind, SymbolType};
+use object::read::elf::AttributesSection;
+
+pub(crate) use read::{Header, defined_globals, parse_header};
+
+#[derive(Clone, Debug)]
+pub struct Object {
+    pub flags: u32,
+    pub sections: Vec<Section>,
+    pub symbols: Vec<Symbol>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Section {
+    pub name: String,
+    pub kind: SectionType,
+    pub flags: SectionFlags,
+    pub align: u32,
+    /// Never compressed. Empty for `SHT_NOBITS`, and only the flag word for `SHT_GROUP`.
+    pub data: Vec<u8>,
+    pub relocations: Vec<Relocation>,
+    /// The size of an `SHT_NOBITS` section.
+    pub reserved_size: u32,
+    pub entry_size: u32,
+    /// The section that `sh_link` names, as for `SHF_LINK_ORDER`.
+    pub link: Option<usize>,
+    /// The `SHT_GROUP` section that this one is kept or discarded with.
+    pub group: Option<usize>,
+    /// The symbol that names an `SHT_GROUP` section.
+    pub signature: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Relocation {
+    pub offset: u32,
+    pub kind: RelocationType,
+    pub symbol: usize,
+    pub addend: i32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Symbol {
+    pub name: String,
+    pub section: Option<usize>,
+    pub value: u32,
+    pub size: u32,
+    pub bind: SymbolBind,
+    pub kind: SymbolType,
+    /// Visibility and the processor's flags.
+    pub other: elf::SymbolOther,
+    /// What a symbol without a section is: `SHN_UNDEF`, `SHN_ABS` or `SHN_COMMON`.
+    pub special_section: elf::SymbolSection,
+}
+
+impl Object {
+    pub fn section_named(&self, name: &str) -> Option<usize> {
+        self.sections.iter().position(|section| section.name == name)
+    }
+
+    pub fn add_section(&mut self, section: Section) -> usize {
+        self.sections.push(section);
+        self.sections.len() - 1
+    }
+
+    pub fn add_symbol(&mut self, symbol: Symbol) -> usize {
+        self.symbols.push(symbol);
+        self.symbols.len() - 1
+    }
+
+    /// Names a place in code. Linker relaxation adjusts symbols but not addends, so a section and
+    /// an offset would not do.
+    pub fn add_label(&mut self, section: usize, offset: u32) -> usize {
+        // Assemblers give their own labels this name, so `ld -X` drops it and disassemblers hide it.
+        let name = ".L0 ".to_owned();
+        self.add_symbol(Symbol { name, section: Some(section), value: offset, ..Symbol::default() })
+    }
+
+    /// `Tag_RISCV_arch`, such as `rv32i2p1_m2p0`.
+    pub fn architecture(&self) -> Option<String> {
+        const TAG_RISCV_ARCH: u64 = 5;
+        let section =
+            self.sections.iter().find(|section| section.kind == elf::SHT_RISCV_ATTRIBUTES)?;
+        let vendors = AttributesSection::<Header>::new(LittleEndian, &section.data).ok()?;
+        let mut vendors = vendors.subsections().ok()?.map_while(Result::ok);
+        let riscv = vendors.find(|vendor| vendor.vendor() == b"riscv")?;
+        let mut scopes = riscv.subsubsections().map_while(Result::ok);
+        let mut attributes = scopes.find(|scope| scope.tag() == elf::Tag_File)?.attributes();
+        loop {
+            // The psABI gives odd tags a string, and even ones an integer.
+            let tag = attributes.read_tag().ok()??;
+            if tag % 2 == 0 {
+                attributes.read_integer().ok()?;
+                continue;
+            }
+            let text = attributes.read_string().ok()?;
+            if tag == TAG_RISCV_ARCH {
+                return String::from_utf8(text.to_vec()).ok();
+            }
+        }
+    }
+}
+
+impl Section {
+    /// An empty section that takes no room in the running program.
+    pub fn unloaded(name: &str) -> Self {
+        Section { name: name.to_owned(), kind: elf::SHT_PROGBITS, align: 1, ..Section::default() }
+    }
+
+    pub fn is_code(&self) -> bool {
+        self.flags.contains(elf::SHF_EXECINSTR)
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        self.flags.contains(elf::SHF_ALLOC)
+    }
+}
+
+impl Symbol {
+    pub fn undefined(name: &str) -> Self {
+        Symbol { name: name.to_owned(), bind: elf::STB_GLOBAL, ..Symbol::default() }
+    }
+
+    pub fn is_undefined(&self) -> bool {
+        self.section.is_none() && self.special_section == elf::SHN_UNDEF
+    }
+}
