@@ -23,6 +23,13 @@ pub struct Section {
     file_offset: Option<usize>,
 }
 
+impl Section {
+    /// Whether the file holds its contents, as it does not for `.bss`.
+    pub fn is_loaded(&self) -> bool {
+        self.file_offset.is_some()
+    }
+}
+
 impl Elf {
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();

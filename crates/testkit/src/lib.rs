@@ -27,13 +27,17 @@ mod elf;
 mod memloom;
 mod qemu;
 mod remote_protocol;
+mod sources;
 mod tool;
+mod workload;
 
 pub use debugger::{Debugger, Registers};
 pub use elf::{Elf, Section};
 pub use memloom::{FAULT_STATUS, Fault, Memloom};
 pub use qemu::Qemu;
+pub use sources::c_files_in;
 pub use tool::{Output, Status, Tool};
+pub use workload::{Build, DEMO, WORKLOADS, Workload};
 
 /// The top directory of the repository.
 pub fn repository_root() -> &'static std::path::Path {
