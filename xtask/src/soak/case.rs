@@ -1,0 +1,161 @@
+//! One program with one set of flags: its plain build judges its protected ones.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use memloom_testkit::{Build, Memloom, Output, Qemu, Tool, Workload};
+
+use crate::variant::Variant;
+
+#[derive(Clone)]
+pub enum Source {
+    Workload(Workload),
+    File(PathBuf),
+    /// GCC compiles it, so the object rewriter does all the weaving.
+    FileForGcc(PathBuf),
+}
+
+pub struct Case {
+    name: String,
+    source: Source,
+    flags: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Passed,
+    Mismatched,
+    BuildFailed,
+    Skipped,
+}
+
+impl Verdict {
+    pub const ALL: [Self; 4] = [Self::Passed, Self::Mismatched, Self::BuildFailed, Self::Skipped];
+
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Mismatched | Self::BuildFailed)
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Passed => "passed",
+            Self::Mismatched => "mismatched",
+            Self::BuildFailed => "failed to build",
+            Self::Skipped => "skipped because the plain build fails",
+        })
+    }
+}
+
+/// The verdict on one case under one policy.
+pub struct Finding {
+    pub name: String,
+    pub verdict: Verdict,
+    evidence: String,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "=== {}: {}\n{}", self.name, self.verdict, self.evidence)
+    }
+}
+
+/// What went wrong, with the commands that show it again.
+type Problem = (Verdict, String);
+
+impl Case {
+    pub fn new(program: &str, source: Source, setting: &super::Setting) -> Self {
+        Self { name: format!("{program}{}", setting.concat()), source, flags: setting.to_vec() }
+    }
+
+    pub fn with_flags(mut self, flags: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.flags.extend(flags.into_iter().map(Into::into));
+        self
+    }
+
+    /// One finding for each variant. The files of a failure stay below `parent`.
+    pub fn run(
+        &self,
+        memloom: &Memloom,
+        variants: &[Variant],
+        parent: &Path,
+    ) -> Result<Vec<Finding>> {
+        let directory = parent.join(&self.name);
+        // The workloads are ours and must always work. Other programs may need what clang or
+        // picolibc lacks, or never end.
+        let plain_may_fail = !matches!(self.source, Source::Workload(_));
+        let plain_limit = Duration::from_secs(if plain_may_fail { 10 } else { 120 });
+        let attempt = |variant: &Variant, limit, reference| {
+            self.attempt(memloom, variant, &directory.join(&variant.name), limit, reference)
+        };
+
+        let plain = attempt(&Variant::plain(), plain_limit, None);
+        let judge = |variant: &Variant| {
+            let (verdict, evidence) = match &plain {
+                Ok(reference) => attempt(variant, 20 * plain_limit, Some(reference))
+                    .err()
+                    .unwrap_or((Verdict::Passed, String::new())),
+                Err((_, evidence)) if plain_may_fail => (Verdict::Skipped, evidence.clone()),
+                Err(problem) => problem.clone(),
+            };
+            Finding { name: format!("{} under {}", self.name, variant.name), verdict, evidence }
+        };
+        let findings: Vec<_> = variants.iter().map(judge).collect();
+        if !findings.iter().any(|finding| finding.verdict.is_failure()) {
+            std::fs::remove_dir_all(&directory)
+                .with_context(|| format!("cannot remove {}", directory.display()))?;
+        }
+        Ok(findings)
+    }
+
+    fn attempt(
+        &self,
+        memloom: &Memloom,
+        variant: &Variant,
+        directory: &Path,
+        limit: Duration,
+        reference: Option<&Output>,
+    ) -> Result<Output, Problem> {
+        let build = self
+            .build(memloom, variant, directory)
+            .map_err(|error| (Verdict::BuildFailed, format!("{error:#}")))?;
+        let run = || {
+            let output =
+                Qemu::new(&build.program).current_dir(directory).timeout(limit).succeed()?;
+            reference.map_or(Ok(()), |reference| output.expect_same_as(reference))?;
+            anyhow::Ok(output)
+        };
+        run().map_err(|error| {
+            (Verdict::Mismatched, format!("{}\n{error:#}", build.commands.join("\n")))
+        })
+    }
+
+    fn build(&self, memloom: &Memloom, variant: &Variant, directory: &Path) -> Result<Build> {
+        std::fs::create_dir_all(directory)?;
+        let flags = variant.flags(&self.flags);
+        let mut commands = Vec::new();
+        let input = match &self.source {
+            Source::Workload(workload) => return workload.build(memloom, &flags, directory),
+            Source::File(source) => source.clone(),
+            Source::FileForGcc(source) => {
+                let object = directory.join("program.o");
+                let gcc = Tool::new("riscv64-unknown-elf-gcc")
+                    .args(["--specs=picolibc.specs", "-mabi=ilp32", "-c"])
+                    .args(&self.flags);
+                commands.push(gcc.arg(source).arg("-o").arg(&object).succeed()?.command);
+                object
+            }
+        };
+        let program = directory.join("program.elf");
+        let linker = memloom.cc().args(flags).arg(input).args(["-lm", "-o"]).arg(&program);
+        let linked = linker.succeed().map_err(|error| match commands.first() {
+            Some(compilation) => error.context(format!("after `{compilation}`")),
+            None => error,
+        })?;
+        commands.push(linked.command);
+        Ok(Build { program, commands })
+    }
+}

@@ -1,0 +1,175 @@
+//! Many programs, each built plain and under each policy, and compared on QEMU.
+
+mod case;
+mod csmith;
+mod torture;
+
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use memloom_testkit::{Memloom, WORKLOADS, Workload};
+use rayon::prelude::*;
+
+use self::case::{Case, Finding, Source, Verdict};
+use crate::variant::Variant;
+use crate::workspace::fresh_directory;
+
+const LEVELS: [&str; 6] = ["0", "1", "2", "3", "s", "z"];
+const TORTURE_LEVELS: [&str; 3] = ["0", "2", "s"];
+/// The last is memloom's default.
+const ARCHITECTURES: [&str; 3] = ["rv32i", "rv32im", "rv32imac"];
+const CSMITH_PROGRAMS: usize = 200;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// [default: all]
+    #[arg(value_name = "SUITE")]
+    suites: Vec<Suite>,
+    /// A policy's name or file; may be repeated, like the next three
+    #[arg(long = "policy", value_name = "POLICY", default_values = ["duplicate", "complement"])]
+    policies: Vec<String>,
+    /// An optimisation level [default: all; for torture 0, 2 and s]
+    #[arg(short = 'O', value_name = "LEVEL", value_parser = LEVELS)]
+    levels: Vec<String>,
+    /// [default: all; for torture rv32imac]
+    #[arg(long = "march", value_name = "ARCHITECTURE", value_parser = ARCHITECTURES)]
+    architectures: Vec<String>,
+    /// Only the workloads and torture tests whose names contain this
+    #[arg(long = "only", value_name = "TEXT")]
+    name_filters: Vec<String>,
+    /// Csmith's first seed; it also picks the torture tests for --count
+    #[arg(long, default_value_t = 1)]
+    seed: u32,
+    /// How many torture tests [default: all] and Csmith programs [default: 200]
+    #[arg(long)]
+    count: Option<usize>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Suite {
+    /// The real programs
+    Workloads,
+    /// GCC's gcc.c-torture/execute
+    Torture,
+    /// Random programs, some of them compiled by GCC
+    Csmith,
+}
+
+impl Suite {
+    fn name(self) -> String {
+        self.to_possible_value().expect("no suite is hidden").get_name().to_owned()
+    }
+
+    fn cases(self, options: &Options, directory: &Path) -> Result<Vec<Case>> {
+        let every_setting = options.settings(&LEVELS, &ARCHITECTURES);
+        match self {
+            Self::Workloads => {
+                let selected = WORKLOADS.iter().filter(|workload| options.selects(workload.name));
+                let cases_of = |workload: &Workload| {
+                    let (name, source) = (workload.name, Source::Workload(*workload));
+                    every_setting
+                        .iter()
+                        .map(move |setting| Case::new(name, source.clone(), setting))
+                };
+                Ok(selected.flat_map(cases_of).collect())
+            }
+            Self::Torture => {
+                let settings = options.settings(&TORTURE_LEVELS, &ARCHITECTURES[2..]);
+                torture::cases(options, &settings, directory)
+            }
+            Self::Csmith => {
+                let seeds =
+                    (options.seed..=u32::MAX).take(options.count.unwrap_or(CSMITH_PROGRAMS));
+                csmith::cases(seeds.collect(), &every_setting, directory)
+            }
+        }
+    }
+}
+
+/// An optimisation level and an architecture, as flags.
+type Setting = [String; 2];
+
+impl Options {
+    fn selects(&self, name: &str) -> bool {
+        self.name_filters.is_empty() || self.name_filters.iter().any(|text| name.contains(text))
+    }
+
+    /// Every combination of what the user chose, or else of the suite's defaults.
+    fn settings(&self, levels: &[&str], architectures: &[&str]) -> Vec<Setting> {
+        let flags = |prefix: &str, chosen: &[String], defaults: &[&str]| -> Vec<String> {
+            let chosen: Vec<&str> = chosen.iter().map(String::as_str).collect();
+            let values = if chosen.is_empty() { defaults } else { &chosen };
+            values.iter().map(|value| format!("{prefix}{value}")).collect()
+        };
+        let mut settings = Vec::new();
+        for level in flags("-O", &self.levels, levels) {
+            for architecture in flags("-march=", &self.architectures, architectures) {
+                settings.push([level.clone(), architecture]);
+            }
+        }
+        settings.sort();
+        settings.dedup();
+        settings
+    }
+}
+
+pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
+    let suites = if options.suites.is_empty() { Suite::value_variants() } else { &options.suites };
+    let variants = Variant::protected(&options.policies);
+    let mut verdicts = Vec::new();
+    let mut summaries = Vec::new();
+    for suite in suites {
+        let name = suite.name();
+        let directory = fresh_directory(&format!("soak/{name}"))?;
+        let cases = suite.cases(options, &directory)?;
+        let findings = run_cases(memloom, &name, &cases, &variants, &directory)?;
+        summaries.push(summarise(&name, &findings, &directory)?);
+        verdicts.extend(findings.iter().map(|finding| finding.verdict));
+    }
+    println!("\n{}", summaries.join("\n"));
+    let failures = verdicts.iter().filter(|verdict| verdict.is_failure()).count();
+    ensure!(failures == 0, "{failures} cases failed");
+    ensure!(verdicts.contains(&Verdict::Passed), "no program was compared");
+    Ok(())
+}
+
+fn run_cases(
+    memloom: &Memloom,
+    suite: &str,
+    cases: &[Case],
+    variants: &[Variant],
+    directory: &Path,
+) -> Result<Vec<Finding>> {
+    let finished = AtomicUsize::new(0);
+    let run_case = |case: &Case| {
+        let findings = case.run(memloom, variants, directory)?;
+        for finding in findings.iter().filter(|finding| finding.verdict.is_failure()) {
+            println!("\n{finding}");
+        }
+        let count = finished.fetch_add(1, Ordering::Relaxed) + 1;
+        if count.is_multiple_of(cases.len().div_ceil(20)) {
+            eprintln!("{suite}: {count} of {} programs", cases.len());
+        }
+        Ok(findings)
+    };
+    let findings: Vec<_> = cases.par_iter().with_max_len(1).map(run_case).collect::<Result<_>>()?;
+    Ok(findings.into_iter().flatten().collect())
+}
+
+fn summarise(suite: &str, findings: &[Finding], directory: &Path) -> Result<String> {
+    let with = |verdict| findings.iter().filter(move |finding| finding.verdict == verdict);
+    let counts = Verdict::ALL.map(|verdict| format!("{} {verdict}", with(verdict).count()));
+    let mut summary = format!("{suite}: {}", counts.join(", "));
+    for finding in findings.iter().filter(|finding| finding.verdict.is_failure()) {
+        summary += &format!("\n  {}: {}", finding.verdict, finding.name);
+    }
+    let skipped: Vec<_> = with(Verdict::Skipped).map(Finding::to_string).collect();
+    if !skipped.is_empty() {
+        let path = directory.join("skipped.txt");
+        std::fs::write(&path, skipped.join("\n\n"))?;
+        summary += &format!("\n  why each was skipped: {}", path.display());
+    }
+    Ok(summary)
+}
