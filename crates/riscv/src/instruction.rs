@@ -71,7 +71,8 @@ impl Instruction {
     pub fn from_word(word: u32) -> Option<Self> {
         let op = Op::matching(word)?;
         let format = op.format();
-        let field = |present: bool, at: u32| Register::from_field(u32::from(present) * (word >> at));
+        let field =
+            |present: bool, at: u32| Register::from_field(u32::from(present) * (word >> at));
         Some(Self {
             op,
             rd: field(format.has_rd(), 7),

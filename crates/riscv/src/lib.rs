@@ -12,6 +12,7 @@ mod display;
 mod instruction;
 mod register;
 mod table;
+pub mod target;
 
 pub use compressed::compress;
 pub use instruction::{Instruction, SEMIHOSTING_CALL, decode};

@@ -64,10 +64,17 @@ impl Format {
 /// What an instruction does to memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Memory {
-    Load { bytes: u8, signed: bool },
-    Store { bytes: u8 },
+    Load {
+        bytes: u8,
+        signed: bool,
+    },
+    Store {
+        bytes: u8,
+    },
     /// An AMO, LR or SC.
-    Atomic { bytes: u8 },
+    Atomic {
+        bytes: u8,
+    },
 }
 
 macro_rules! instructions {
