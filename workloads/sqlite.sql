@@ -13,7 +13,8 @@ CREATE INDEX orders_by_customer ON orders (customer);
 
 BEGIN;
 WITH RECURSIVE series (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM series WHERE n < 100)
-INSERT INTO customers SELECT n, printf('customer %03d', n * 37 % 101), 'city ' || (n % 5) FROM series;
+INSERT INTO customers
+SELECT n, printf('customer %03d', n * 37 % 101), 'city ' || (n % 5) FROM series;
 WITH RECURSIVE series (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM series WHERE n < 600)
 INSERT INTO orders SELECT n, n * 7 % 100 + 1, n * 389 % 601, hex(n * n) FROM series;
 COMMIT;
@@ -26,10 +27,12 @@ SELECT city, count(*), sum(cents), round(avg(cents), 2), max(name)
 FROM orders JOIN customers ON customers.id = customer
 GROUP BY city ORDER BY sum(cents) DESC, city;
 
-SELECT 'sorted', digest(group_concat(id)) FROM (SELECT id FROM orders ORDER BY cents % 10, note DESC);
+SELECT 'sorted', digest(group_concat(id))
+FROM (SELECT id FROM orders ORDER BY cents % 10, note DESC);
 
 SELECT name, total, rank() OVER (ORDER BY total DESC)
-FROM (SELECT name, (SELECT sum(cents) FROM orders WHERE customer = customers.id) AS total FROM customers)
+FROM (SELECT name, (SELECT sum(cents) FROM orders WHERE customer = customers.id) AS total
+      FROM customers)
 ORDER BY total DESC, name LIMIT 3;
 
 INSERT INTO checks SELECT
@@ -47,6 +50,7 @@ ROLLBACK;
 INSERT INTO checks SELECT sum(cents) = 600 * 601 / 2 FROM orders;
 
 DELETE FROM orders WHERE cents < 100;
-SELECT 'kept', count(*), digest(group_concat(note)), date('2000-01-01', count(*) || ' days') FROM orders;
+SELECT 'kept', count(*), digest(group_concat(note)), date('2000-01-01', count(*) || ' days')
+FROM orders;
 
 INSERT INTO checks SELECT integrity_check = 'ok' FROM pragma_integrity_check;
