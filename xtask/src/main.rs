@@ -9,6 +9,8 @@ mod soak;
 mod variant;
 mod workspace;
 
+use std::process::ExitCode;
+
 use anyhow::Result;
 use clap::Parser;
 
@@ -28,12 +30,22 @@ enum Task {
     },
     /// Measure what protection costs on real programs
     Bench(bench::Options),
-    /// Compare many protected programs with their plain builds; takes hours
+    /// Compare many protected programs with their plain builds
     Soak(soak::Options),
 }
 
-fn main() -> Result<()> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    match run(Task::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(task: Task) -> Result<()> {
+    match task {
         Task::Demo => {
             packages::install(&[packages::TOOLCHAIN])?;
             demo::run(&workspace::build_memloom(Profile::Dev)?)

@@ -19,7 +19,7 @@ pub fn cases(seeds: Vec<u32>, settings: &[Setting], directory: &Path) -> Result<
     seeds.into_par_iter().map(|seed| generate(seed, settings, directory)).collect()
 }
 
-/// The seed alone picks program, compiler and setting, so `--seed S --count 1` repeats a case.
+/// The seed picks program, compiler and setting, so adding `--seed S --count 1` repeats a case.
 fn generate(seed: u32, settings: &[Setting], directory: &Path) -> Result<Case> {
     let path = directory.join(format!("seed-{seed}.c"));
     let csmith = Tool::new("csmith").current_dir(directory);

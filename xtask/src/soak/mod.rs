@@ -27,16 +27,16 @@ pub struct Options {
     /// [default: all]
     #[arg(value_name = "SUITE")]
     suites: Vec<Suite>,
-    /// A policy's name or file; may be repeated, like the next three
+    /// A policy's name or file; may be repeated
     #[arg(long = "policy", value_name = "POLICY", default_values = ["duplicate", "complement"])]
     policies: Vec<String>,
-    /// An optimisation level [default: all; for torture 0, 2 and s]
+    /// An optimisation level; may be repeated [default: all; for torture 0, 2 and s]
     #[arg(short = 'O', value_name = "LEVEL", value_parser = LEVELS)]
     levels: Vec<String>,
-    /// [default: all; for torture rv32imac]
+    /// An architecture; may be repeated [default: all; for torture rv32imac]
     #[arg(long = "march", value_name = "ARCHITECTURE", value_parser = ARCHITECTURES)]
     architectures: Vec<String>,
-    /// Only the workloads and torture tests whose names contain this
+    /// Only the workloads and torture tests whose names contain this; may be repeated
     #[arg(long = "only", value_name = "TEXT")]
     name_filters: Vec<String>,
     /// Csmith's first seed; it also picks the torture tests for --count
