@@ -1,0 +1,189 @@
+//! A site and its out-of-line code, lifted out of the program.
+//!
+//! A shape has no addresses, and its registers are numbered in order of appearance. It holds all
+//! that a trial depends on, so the many sites with one shape share one verdict.
+
+use crate::code::{Code, Control, NOP};
+use crate::facts::Facts;
+use crate::image::Layout;
+use crate::trial::Flaw;
+use memloom_riscv::{Format, Instruction, Op, Register};
+
+/// The successor of a step from which control reaches the end of the site.
+pub(crate) const END: u16 = u16::MAX;
+/// Control that takes longer to come back has wandered off into the program.
+pub(crate) const STEP_LIMIT: usize = 512;
+/// Stands for any address of code that a call or jump leaves in a register.
+const SOME_ADDRESS: i32 = 0x5a5a_5000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Action {
+    Execute,
+    /// The instruction is a branch that skips one instruction, and this step is where it leads.
+    Branch(u16),
+    /// The runtime performs the instruction.
+    Perform,
+    /// A call to the fault handler.
+    Fault,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Step {
+    pub action: Action,
+    pub instruction: Instruction,
+    pub next: u16,
+}
+
+/// What a record says that a site does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Access {
+    pub instruction: Instruction,
+    pub range_checked: bool,
+    pub indivisible: bool,
+}
+
+/// `register` starts as `anchor + offset`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Given {
+    pub register: Register,
+    pub anchor: Register,
+    pub offset: u32,
+}
+
+/// Which facts a shape is given. A site that is right with fewer is right with more.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Knowledge {
+    /// Only how the registers that it reads relate to its base, which can then be any address.
+    RelativeToBase,
+    Everything,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Shape {
+    pub access: Access,
+    pub steps: Vec<Step>,
+    pub givens: Vec<Given>,
+    /// The shape names only registers below this number.
+    pub register_count: u8,
+}
+
+/// Writes a semihosting call like an atomic: an address in `a1`, and `a0` both in and out.
+pub(crate) fn with_operands(instruction: Instruction) -> Instruction {
+    match instruction.op {
+        Op::Ebreak => Instruction::new(Op::Ebreak, Register::A0, Register::A1, Register::A0, 0),
+        _ => instruction,
+    }
+}
+
+/// The steps that control can take from the line `first` until it reaches the address `end`.
+/// Fills `lines` with the line of each, as far as it got.
+pub(crate) fn trace(
+    code: &Code,
+    layout: &Layout,
+    first: usize,
+    end: u32,
+    lines: &mut Vec<usize>,
+) -> Result<Vec<Step>, Flaw> {
+    let mut steps = Vec::with_capacity(8);
+    lines.push(first);
+    while let Some(&index) = lines.get(steps.len()) {
+        let (line, control) = (&code.lines[index], code.controls[index]);
+        let mut step_at = |address: u32| {
+            if address == end {
+                return Ok(END);
+            }
+            let target = code.index_of(address).filter(|_| lines.len() < STEP_LIMIT);
+            let target = target.ok_or(Flaw::Leaves)?;
+            let step = lines.iter().position(|&line| line == target).unwrap_or_else(|| {
+                lines.push(target);
+                lines.len() - 1
+            });
+            Ok(step as u16)
+        };
+        let mut instruction = line.instruction().ok_or(Flaw::Leaves)?;
+        let set_to = |imm| Instruction { op: Op::Lui, rd: instruction.rd, imm, ..NOP };
+        let (mut action, mut successor) = (Action::Execute, line.end());
+        match control {
+            Control::Next if code.is_performed(index) && index != first => {
+                (action, instruction) = (Action::Perform, with_operands(instruction));
+            }
+            Control::Next if instruction.op != Op::Auipc => {}
+            Control::Next if code.completes_pair(index + 1) => instruction = set_to(SOME_ADDRESS),
+            Control::Next => {
+                instruction = set_to(line.address.wrapping_add_signed(instruction.imm) as i32)
+            }
+            Control::Perform => instruction = set_to(SOME_ADDRESS),
+            Control::Branch(target) => {
+                (action, instruction.imm) = (Action::Branch(step_at(target)?), 8)
+            }
+            Control::Call(target) | Control::Jump(target) if Some(target) == layout.fault => {
+                (action, instruction, successor) = (Action::Fault, NOP, end);
+            }
+            Control::Jump(target) => (instruction, successor) = (NOP, target),
+            _ => return Err(Flaw::Leaves),
+        }
+        steps.push(Step { action, instruction, next: step_at(successor)? });
+    }
+    Ok(steps)
+}
+
+/// Gives registers new numbers as they appear. `zero` and `gp` keep theirs.
+struct Renaming {
+    new: [Option<Register>; 32],
+    count: u8,
+    /// The registers that have appeared, in order, and whether each was first an input.
+    seen: Vec<(Register, bool)>,
+}
+
+impl Renaming {
+    fn new() -> Self {
+        let mut new = [None; 32];
+        new[Register::ZERO.index()] = Some(Register::ZERO);
+        new[Register::GP.index()] = Some(Register::GP);
+        Self { new, count: 1, seen: Vec::with_capacity(8) }
+    }
+
+    fn register(&mut self, old: Register, is_input: bool) -> Register {
+        *self.new[old.index()].get_or_insert_with(|| {
+            self.count += 1 + u8::from(self.count == Register::GP.number());
+            self.seen.push((old, is_input));
+            Register::from_field(u32::from(self.count) - 1)
+        })
+    }
+
+    fn instruction(&mut self, instruction: &mut Instruction) {
+        if instruction.op.format() != Format::CsrImmediate {
+            instruction.rs1 = self.register(instruction.rs1, true);
+        }
+        instruction.rs2 = self.register(instruction.rs2, true);
+        instruction.rd = self.register(instruction.rd, false);
+    }
+}
+
+impl Shape {
+    pub fn new(mut access: Access, steps: &[Step], facts: &Facts, knowledge: Knowledge) -> Self {
+        let Instruction { rs1: base, rs2: data, .. } = access.instruction;
+        let (mut renaming, mut steps) = (Renaming::new(), steps.to_vec());
+        // The base comes first, so that it is the anchor of whatever is related to it.
+        renaming.register(base, true);
+        steps.iter_mut().for_each(|step| renaming.instruction(&mut step.instruction));
+        renaming.instruction(&mut access.instruction);
+
+        let renamed = |old: Register| renaming.new[old.index()].unwrap_or(old);
+        let mut givens = Vec::new();
+        for (position, &(register, is_input)) in renaming.seen.iter().enumerate() {
+            let given = |anchor| {
+                let offset = facts.difference(register, anchor)?;
+                Some(Given { register: renamed(register), anchor: renamed(anchor), offset })
+            };
+            givens.extend(match knowledge {
+                Knowledge::Everything => given(Register::ZERO).or_else(|| {
+                    renaming.seen[..position].iter().find_map(|&(anchor, _)| given(anchor))
+                }),
+                _ if is_input && register != base && register != data => given(base),
+                _ => None,
+            });
+        }
+        Self { access, steps, givens, register_count: renaming.count }
+    }
+}
