@@ -57,11 +57,16 @@ pub fn follow_moves(object: &mut Object, moved: &BTreeMap<usize, Moves>) -> Resu
 
     for section in 0..object.sections.len() {
         let mut relocations = std::mem::take(&mut object.sections[section].relocations);
+        let holds_locations = object.sections[section].name.starts_with(".debug_loc");
         for relocation in &mut relocations {
-            let target = Place::of(object, relocation);
-            if let Some(target) = target
-                && let Some(moves) = moves_by_section[target.section]
-            {
+            let Some(target) = Place::of(object, relocation) else { continue };
+            let Some(moves) = moves_by_section[target.section] else { continue };
+            if holds_locations && target.offset % 2 == 1 && moved.contains_key(&target.section) {
+                // GCC changes a location one byte before a return address, where debuggers look up a
+                // caller's variables. That byte has to stay with the instruction after it.
+                relocation.symbol = labels.at(object, target.plus(1));
+                relocation.addend = -1;
+            } else {
                 retarget(object, relocation, target, moves, &mut labels);
             }
         }
