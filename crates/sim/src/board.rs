@@ -146,22 +146,41 @@ impl Board<'_> {
         limit: u64,
     ) -> Result<(Option<i32>, Counts), RunError> {
         let mut counts = Counts::default();
-        while Some(hart.pc) != stop && counts.instructions < limit {
-            counts.instructions += 1;
-            match hart.step(self) {
-                Ok(instruction) => {
-                    let [loads, stores] = ACCESSES[instruction.op as usize];
-                    counts.loads += u64::from(loads);
-                    counts.stores += u64::from(stores);
-                }
-                Err(trap) => {
-                    if let Some(status) = self.handle(hart, trap)? {
-                        return Ok((Some(status), counts));
-                    }
-                }
+        while let Err(trap) = self.run_to_trap(hart, stop, limit, &mut counts) {
+            if let Some(status) = self.handle(hart, trap)? {
+                return Ok((Some(status), counts));
             }
         }
         Ok((None, counts))
+    }
+
+    /// The inner loop, apart so that its variables stay in registers.
+    #[inline(never)]
+    fn run_to_trap(
+        &mut self,
+        hart: &mut Hart,
+        stop: Option<u32>,
+        limit: u64,
+        counts: &mut Counts,
+    ) -> Result<(), Trap> {
+        // No instruction has an odd address.
+        let (mut pc, stop) = (hart.pc, stop.unwrap_or(1));
+        let Counts { mut instructions, mut loads, mut stores } = *counts;
+        let result = loop {
+            if pc == stop || instructions >= limit {
+                break Ok(());
+            }
+            instructions += 1;
+            let Some((instruction, length)) = self.fetch(pc) else { break Err(Trap::Fetch { pc }) };
+            match hart.execute_at(pc, self, instruction, length) {
+                Ok(next) => pc = next,
+                Err(trap) => break Err(trap),
+            }
+            loads += u64::from(ACCESSES[instruction.op as usize][0]);
+            stores += u64::from(ACCESSES[instruction.op as usize][1]);
+        };
+        (hart.pc, *counts) = (pc, Counts { instructions, loads, stores });
+        result
     }
 }
 

@@ -84,7 +84,19 @@ impl Hart {
         instruction: Instruction,
         length: u32,
     ) -> Result<(), Trap> {
-        let pc = self.pc;
+        self.pc = self.execute_at(self.pc, bus, instruction, length)?;
+        Ok(())
+    }
+
+    /// Takes the pc and returns the next, so that a loop can keep it in a register of the host.
+    #[inline(always)]
+    pub(crate) fn execute_at(
+        &mut self,
+        pc: u32,
+        bus: &mut impl Bus,
+        instruction: Instruction,
+        length: u32,
+    ) -> Result<u32, Trap> {
         let (left, right) = (self.get(instruction.rs1), self.get(instruction.rs2));
         let immediate = instruction.imm as u32;
         let address = left.wrapping_add(immediate);
@@ -145,17 +157,17 @@ impl Hart {
             Op::Rem if right == 0 => left,
             Op::Rem => (left as i32).wrapping_rem(right as i32) as u32,
             Op::Remu => left.checked_rem(right).unwrap_or(left),
-            Op::LrW => self.load_reserved(bus, left)?,
-            Op::ScW => self.store_conditional(bus, left, right)?,
-            Op::AmoswapW => self.update(bus, left, |_| right)?,
-            Op::AmoaddW => self.update(bus, left, |old| old.wrapping_add(right))?,
-            Op::AmoxorW => self.update(bus, left, |old| old ^ right)?,
-            Op::AmoandW => self.update(bus, left, |old| old & right)?,
-            Op::AmoorW => self.update(bus, left, |old| old | right)?,
-            Op::AmominW => self.update(bus, left, |old| (old as i32).min(right as i32) as u32)?,
-            Op::AmomaxW => self.update(bus, left, |old| (old as i32).max(right as i32) as u32)?,
-            Op::AmominuW => self.update(bus, left, |old| old.min(right))?,
-            Op::AmomaxuW => self.update(bus, left, |old| old.max(right))?,
+            Op::LrW => self.load_reserved(pc, bus, left)?,
+            Op::ScW => self.store_conditional(pc, bus, left, right)?,
+            Op::AmoswapW => update(pc, bus, left, |_| right)?,
+            Op::AmoaddW => update(pc, bus, left, |old| old.wrapping_add(right))?,
+            Op::AmoxorW => update(pc, bus, left, |old| old ^ right)?,
+            Op::AmoandW => update(pc, bus, left, |old| old & right)?,
+            Op::AmoorW => update(pc, bus, left, |old| old | right)?,
+            Op::AmominW => update(pc, bus, left, |old| (old as i32).min(right as i32) as u32)?,
+            Op::AmomaxW => update(pc, bus, left, |old| (old as i32).max(right as i32) as u32)?,
+            Op::AmominuW => update(pc, bus, left, |old| old.min(right))?,
+            Op::AmomaxuW => update(pc, bus, left, |old| old.max(right))?,
             Op::Csrrw | Op::Csrrs | Op::Csrrc | Op::Csrrwi | Op::Csrrsi | Op::Csrrci => {
                 self.access_control_register(instruction).ok_or(Trap::Illegal { pc })?
             }
@@ -171,22 +183,13 @@ impl Hart {
             Op::Unimp | Op::Sret => return Err(Trap::Illegal { pc }),
         };
         self.set(instruction.rd, result);
-        self.pc = next;
         self.control.retired = self.control.retired.wrapping_add(1);
-        Ok(())
+        Ok(next)
     }
 
-    fn check_alignment(&self, address: u32) -> Result<(), Trap> {
-        if address.is_multiple_of(4) {
-            Ok(())
-        } else {
-            Err(Trap::Misaligned { pc: self.pc, address })
-        }
-    }
-
-    fn load_reserved(&mut self, bus: &mut impl Bus, address: u32) -> Result<u32, Trap> {
-        self.check_alignment(address)?;
-        let value = bus.load(address, 4).ok_or(Trap::Load { pc: self.pc, address })?;
+    fn load_reserved(&mut self, pc: u32, bus: &mut impl Bus, address: u32) -> Result<u32, Trap> {
+        check_alignment(pc, address)?;
+        let value = bus.load(address, 4).ok_or(Trap::Load { pc, address })?;
         self.reservation = Some((address, value));
         Ok(value)
     }
@@ -194,11 +197,12 @@ impl Hart {
     /// As in QEMU, a reservation holds for as long as the word has the value that was read.
     fn store_conditional(
         &mut self,
+        pc: u32,
         bus: &mut impl Bus,
         address: u32,
         value: u32,
     ) -> Result<u32, Trap> {
-        let trap = Trap::Store { pc: self.pc, address };
+        let trap = Trap::Store { pc, address };
         let holds = match self.reservation {
             Some((reserved, read)) if reserved == address => {
                 bus.load(address, 4).ok_or(trap)? == read
@@ -210,19 +214,6 @@ impl Hart {
         }
         self.reservation = None;
         Ok(u32::from(!holds))
-    }
-
-    fn update(
-        &self,
-        bus: &mut impl Bus,
-        address: u32,
-        change: impl FnOnce(u32) -> u32,
-    ) -> Result<u32, Trap> {
-        self.check_alignment(address)?;
-        let trap = Trap::Store { pc: self.pc, address };
-        let old = bus.load(address, 4).ok_or(trap)?;
-        bus.store(address, 4, change(old)).ok_or(trap)?;
-        Ok(old)
     }
 
     fn access_control_register(&mut self, instruction: Instruction) -> Option<u32> {
@@ -238,4 +229,21 @@ impl Hart {
         };
         self.control.write(imm as u16, new).map(|()| old)
     }
+}
+
+fn check_alignment(pc: u32, address: u32) -> Result<(), Trap> {
+    if address.is_multiple_of(4) { Ok(()) } else { Err(Trap::Misaligned { pc, address }) }
+}
+
+fn update(
+    pc: u32,
+    bus: &mut impl Bus,
+    address: u32,
+    change: impl FnOnce(u32) -> u32,
+) -> Result<u32, Trap> {
+    check_alignment(pc, address)?;
+    let trap = Trap::Store { pc, address };
+    let old = bus.load(address, 4).ok_or(trap)?;
+    bus.store(address, 4, change(old)).ok_or(trap)?;
+    Ok(old)
 }
