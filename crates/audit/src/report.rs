@@ -173,7 +173,8 @@ impl fmt::Display for Report {
         let total = encoded + exempt + missed;
         writeln!(
             out,
-            "\naudit {verdict}: of {total} memory instructions, {encoded} encoded, {exempt} exempt, {missed} missed"
+            "\naudit {verdict}: of {total} memory instructions, {encoded} encoded, \
+             {exempt} exempt, {missed} missed"
         )
     }
 }

@@ -17,7 +17,8 @@ pub enum LoadError {
     #[error("the program's segments are damaged")]
     Damaged,
     #[error(
-        "the segment of {size} bytes at {address:#010x} lies outside RAM, which is 128 MiB at {RAM_START:#010x}"
+        "the segment of {size} bytes at {address:#010x} lies outside RAM, which is 128 MiB \
+         at {RAM_START:#010x}"
     )]
     OutsideRam { address: u32, size: u32 },
 }
