@@ -1,0 +1,283 @@
+// Reads and edits a MachineFunction.
+#include "bridge.h"
+#include "llvm/CodeGen/LazyMachineBlockFrequencyInfo.h"
+#include "llvm/CodeGen/LivePhysRegs.h"
+#include "llvm/CodeGen/MachineFrameInfo.h"
+#include "llvm/CodeGen/MachineJumpTableInfo.h"
+#include "llvm/CodeGen/MachineRegisterInfo.h"
+#include "llvm/CodeGen/PseudoSourceValue.h"
+#include "llvm/CodeGen/TargetInstrInfo.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/MC/MCContext.h"
+#include "llvm/Target/TargetMachine.h"
+
+using namespace llvm;
+
+struct FunctionFacts {
+  const Function *ir;
+  unsigned number, opcodeCount, registerCount;
+  bool isOutlined, isOptimised, callersKnowItsRegisters;
+};
+
+struct InstructionFacts {
+  unsigned opcode, operandCount, memoryOperandCount;
+  bool isMeta, isCall, isTerminator, isBarrier, isIndirectBranch, isInlineAssembly, touchesMemory,
+      setsUpFrame, destroysFrame;
+};
+
+enum class OperandKind : uint8_t { Other, Register, Number, Block, Global, Name, Clobbers, Label };
+
+struct OperandFacts {
+  OperandKind kind;
+  bool isDefinition;
+  unsigned targetFlags;
+  int64_t number;
+  const void *pointer;
+  Text name;
+};
+
+enum class Place : uint8_t { Unknown, Ir, Spill, Fixed, Local, Outgoing, JumpTable, Constants };
+
+struct MemoryFacts {
+  Place place;
+  bool isVolatile, isAtomic;
+  const Value *pointer;
+  int64_t offset;
+};
+
+template <typename Item> using Sink = void (*)(void *sink, Item);
+
+static const TargetInstrInfo &instructions(MachineFunction *function) {
+  return *function->getSubtarget().getInstrInfo();
+}
+
+static const TargetRegisterInfo &registers(MachineFunction *function) {
+  return *function->getSubtarget().getRegisterInfo();
+}
+
+static Place placeOf(const MachineMemOperand &operand, const MachineFrameInfo &frame) {
+  const PseudoSourceValue *pseudo = operand.getPseudoValue();
+  if (!pseudo)
+    return operand.getValue() ? Place::Ir : Place::Unknown;
+  if (auto *slot = dyn_cast<FixedStackPseudoSourceValue>(pseudo)) {
+    int index = slot->getFrameIndex();
+    return frame.isSpillSlotObjectIndex(index) ? Place::Spill
+           : frame.isFixedObjectIndex(index)   ? Place::Fixed
+                                               : Place::Local;
+  }
+  return pseudo->isStack()                             ? Place::Outgoing
+         : pseudo->isJumpTable()                       ? Place::JumpTable
+         : pseudo->isConstantPool() || pseudo->isGOT() ? Place::Constants
+                                                       : Place::Unknown;
+}
+
+extern "C" {
+
+FunctionFacts ml_function_facts(MachineFunction *function) {
+  const TargetMachine &target = function->getTarget();
+  return {&function->getFunction(),
+          function->getFunctionNumber(),
+          instructions(function).getNumOpcodes(),
+          registers(function).getNumRegs(),
+          function->isOutlined(),
+          target.getOptLevel() != CodeGenOptLevel::None,
+          target.Options.EnableIPRA != 0};
+}
+
+void ml_function_error(MachineFunction *function, const MachineInstr *at, Text message) {
+  const Function &ir = function->getFunction();
+  ir.getContext().diagnose(DiagnosticInfoUnsupported(ir, message.ref(), at ? at->getDebugLoc() : DebugLoc()));
+}
+
+void ml_function_stop_verifying(MachineFunction *function) {
+  function->getProperties().setFailsVerification();
+}
+
+Text ml_function_architecture(MachineFunction *function) {
+  return text(Triple::getArchTypeName(function->getTarget().getTargetTriple().getArch()));
+}
+
+Text ml_opcode_name(MachineFunction *function, unsigned opcode) {
+  return text(instructions(function).getName(opcode));
+}
+
+Text ml_register_name(MachineFunction *function, unsigned reg) {
+  return text(registers(function).getName(reg));
+}
+
+bool ml_registers_overlap(MachineFunction *function, unsigned a, unsigned b) {
+  return registers(function).regsOverlap(a, b);
+}
+
+bool ml_register_is_reserved(MachineFunction *function, unsigned reg) {
+  return function->getRegInfo().isReserved(reg);
+}
+
+bool ml_target_flag(MachineFunction *function, Text name, unsigned *flag) {
+  for (auto [value, known] : instructions(function).getSerializableDirectMachineOperandTargetFlags())
+    if (name.ref() == known) {
+      *flag = value;
+      return true;
+    }
+  return false;
+}
+
+Text ml_symbol_name(MachineFunction *function, const GlobalValue *global) {
+  return text(function->getTarget().getSymbol(global)->getName());
+}
+
+void ml_function_blocks(MachineFunction *function, void *sink, Sink<MachineBasicBlock *> add) {
+  for (MachineBasicBlock &block : *function)
+    add(sink, &block);
+}
+
+void ml_function_table_targets(MachineFunction *function, void *sink, Sink<MachineBasicBlock *> add) {
+  if (const MachineJumpTableInfo *info = function->getJumpTableInfo())
+    for (const MachineJumpTableEntry &table : info->getJumpTables())
+      for (MachineBasicBlock *block : table.MBBs)
+        add(sink, block);
+}
+
+void ml_block_successors(MachineBasicBlock *block, void *sink, Sink<MachineBasicBlock *> add) {
+  for (MachineBasicBlock *successor : block->successors())
+    add(sink, successor);
+}
+
+void ml_block_instructions(MachineBasicBlock *block, void *sink, Sink<MachineInstr *> add) {
+  for (MachineInstr &instruction : block->instrs())
+    add(sink, &instruction);
+}
+
+void ml_block_live(MachineBasicBlock *block, bool atEnd, void *sink, Sink<unsigned> add) {
+  LivePhysRegs live(registers(block->getParent()));
+  atEnd ? live.addLiveOuts(*block) : live.addLiveIns(*block);
+  for (MCPhysReg reg : live)
+    add(sink, reg);
+}
+
+bool ml_block_is_entered_indirectly(MachineBasicBlock *block) {
+  return block->hasAddressTaken() || block->isEHPad() || block->isInlineAsmBrIndirectTarget();
+}
+
+double ml_block_frequency(Pass *pass, MachineBasicBlock *block) {
+  auto &frequencies = pass->getAnalysis<LazyMachineBlockFrequencyInfoPass>().getBFI();
+  return frequencies.getBlockFreqRelativeToEntryBlock(block);
+}
+
+MachineBasicBlock *ml_block_add_behind(MachineBasicBlock *block) {
+  MachineBasicBlock *added = block->getParent()->CreateMachineBasicBlock();
+  block->getParent()->insert(std::next(block->getIterator()), added);
+  return added;
+}
+
+InstructionFacts ml_instruction_facts(const MachineInstr *instruction) {
+  return {instruction->getOpcode(),
+          instruction->getNumOperands(),
+          instruction->getNumMemOperands(),
+          instruction->isMetaInstruction(),
+          instruction->isCall(),
+          instruction->isTerminator(),
+          instruction->isBarrier(),
+          instruction->isIndirectBranch(),
+          instruction->isInlineAsm(),
+          instruction->mayLoadOrStore(),
+          instruction->getFlag(MachineInstr::FrameSetup),
+          instruction->getFlag(MachineInstr::FrameDestroy)};
+}
+
+MachineBasicBlock *ml_instruction_block(MachineInstr *instruction) { return instruction->getParent(); }
+
+MachineInstr *ml_instruction_next(MachineInstr *instruction) { return instruction->getNextNode(); }
+
+unsigned ml_instruction_bytes(MachineFunction *function, const MachineInstr *instruction) {
+  return instructions(function).getInstSizeInBytes(*instruction);
+}
+
+OperandFacts ml_instruction_operand(const MachineInstr *instruction, unsigned index) {
+  const MachineOperand &operand = instruction->getOperand(index);
+  OperandFacts facts{OperandKind::Other, false, operand.getTargetFlags(), 0, nullptr, text("")};
+  if (operand.isReg()) {
+    facts.kind = OperandKind::Register;
+    facts.isDefinition = operand.isDef();
+    facts.number = operand.getReg().id();
+  } else if (operand.isImm()) {
+    facts.kind = OperandKind::Number;
+    facts.number = operand.getImm();
+  } else if (operand.isMBB()) {
+    facts.kind = OperandKind::Block;
+    facts.pointer = operand.getMBB();
+  } else if (operand.isGlobal()) {
+    facts.kind = OperandKind::Global;
+    facts.pointer = static_cast<const Value *>(operand.getGlobal());
+  } else if (operand.isSymbol()) {
+    facts.kind = OperandKind::Name;
+    facts.name = text(operand.getSymbolName());
+  } else if (operand.isRegMask()) {
+    facts.kind = OperandKind::Clobbers;
+    facts.pointer = operand.getRegMask();
+  }
+  return facts;
+}
+
+bool ml_mask_clobbers(const uint32_t *mask, unsigned reg) {
+  return MachineOperand::clobbersPhysReg(mask, reg);
+}
+
+MemoryFacts ml_instruction_memory(MachineFunction *function, const MachineInstr *instruction,
+                                  unsigned index) {
+  const MachineMemOperand &operand = *instruction->memoperands()[index];
+  return {placeOf(operand, function->getFrameInfo()), operand.isVolatile(), operand.isAtomic(),
+          operand.getValue(), operand.getOffset()};
+}
+
+// An instruction without operands. It takes its source line and frame role from `like`.
+MachineInstr *ml_instruction_insert(MachineBasicBlock *block, MachineInstr *before, unsigned opcode,
+                                    const MachineInstr *like) {
+  MachineFunction *function = block->getParent();
+  MachineInstr *made = function->CreateMachineInstr(instructions(function).get(opcode),
+                                                    like ? like->getDebugLoc() : DebugLoc());
+  if (like)
+    made->setFlags(like->getFlags() & (MachineInstr::FrameSetup | MachineInstr::FrameDestroy));
+  block->insert(before ? before->getIterator() : block->instr_end(), made);
+  return made;
+}
+
+// Its memory stays until the function goes, so a handle to it never dangles.
+void ml_instruction_remove(MachineInstr *instruction) { instruction->removeFromBundle(); }
+
+static MachineOperand make(MachineFunction *function, const OperandFacts &facts) {
+  switch (facts.kind) {
+  case OperandKind::Register:
+    return MachineOperand::CreateReg(facts.number, facts.isDefinition);
+  case OperandKind::Name: {
+    auto made = MachineOperand::CreateES(function->createExternalSymbolName(facts.name.ref()),
+                                         facts.targetFlags);
+    made.setOffset(facts.number);
+    return made;
+  }
+  case OperandKind::Label:
+    return MachineOperand::CreateMCSymbol(function->getContext().getOrCreateSymbol(facts.name.ref()));
+  default:
+    return MachineOperand::CreateImm(facts.number);
+  }
+}
+
+void ml_operand_add(MachineFunction *function, MachineInstr *instruction, const OperandFacts *facts) {
+  instruction->addOperand(*function, make(function, *facts));
+}
+
+void ml_operand_copy(MachineFunction *function, MachineInstr *to, const MachineInstr *from,
+                     unsigned index) {
+  to->addOperand(*function, from->getOperand(index));
+}
+
+void ml_operand_retarget(MachineFunction *function, MachineInstr *instruction, unsigned index,
+                         const OperandFacts *facts) {
+  MachineOperand &operand = instruction->getOperand(index);
+  MachineOperand made = make(function, *facts);
+  if (made.isMCSymbol())
+    operand.ChangeToMCSymbol(made.getMCSymbol());
+  else
+    operand.ChangeToES(made.getSymbolName(), made.getTargetFlags());
+}
+}

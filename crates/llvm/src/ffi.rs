@@ -1,0 +1,183 @@
+//! The declarations of `cpp/`, field for field.
+
+use llvm_sys::prelude::{LLVMModuleRef, LLVMValueRef};
+use std::ffi::c_void;
+
+/// A pointer to an object of LLVM's that Rust never looks into.
+pub type Handle = *mut c_void;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Text {
+    pub data: *const u8,
+    pub length: usize,
+}
+
+impl From<&str> for Text {
+    fn from(text: &str) -> Self {
+        Self { data: text.as_ptr(), length: text.len() }
+    }
+}
+
+impl Text {
+    /// Text that is not UTF-8 reads as empty.
+    ///
+    /// # Safety
+    /// The bytes must stay as they are for `'a`.
+    pub unsafe fn as_str<'a>(self) -> &'a str {
+        if self.data.is_null() {
+            return "";
+        }
+        // SAFETY: the caller vouches for the bytes, and the pointer is not null.
+        str::from_utf8(unsafe { std::slice::from_raw_parts(self.data, self.length) }).unwrap_or("")
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct MachineContext {
+    pub function: Handle,
+    pub pass: Handle,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct FunctionFacts {
+    pub ir: LLVMValueRef,
+    pub number: u32,
+    pub opcode_count: u32,
+    pub register_count: u32,
+    pub is_outlined: bool,
+    pub is_optimised: bool,
+    pub callers_know_its_registers: bool,
+}
+
+/// What kind of instruction one is.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct InstructionFacts {
+    pub(crate) opcode: u32,
+    pub(crate) operand_count: u32,
+    pub(crate) memory_operand_count: u32,
+    /// It emits no code: a label, or debug or unwind information.
+    pub is_meta: bool,
+    pub is_call: bool,
+    pub is_terminator: bool,
+    /// Control never goes on to the next instruction.
+    pub is_barrier: bool,
+    pub is_indirect_branch: bool,
+    pub is_inline_assembly: bool,
+    pub touches_memory: bool,
+    pub sets_up_frame: bool,
+    pub destroys_frame: bool,
+}
+
+pub const REGISTER: u8 = 1;
+pub const NUMBER: u8 = 2;
+pub const BLOCK: u8 = 3;
+pub const GLOBAL: u8 = 4;
+pub const NAME: u8 = 5;
+pub const CLOBBERS: u8 = 6;
+pub const LABEL: u8 = 7;
+
+#[repr(C)]
+pub struct OperandFacts {
+    pub kind: u8,
+    pub is_definition: bool,
+    pub target_flags: u32,
+    pub number: i64,
+    pub pointer: Handle,
+    pub name: Text,
+}
+
+#[repr(C)]
+pub struct MemoryFacts {
+    pub place: u8,
+    pub is_volatile: bool,
+    pub is_atomic: bool,
+    pub pointer: LLVMValueRef,
+    pub offset: i64,
+}
+
+pub type Sink<Item> = extern "C" fn(&mut Vec<Item>, Item);
+
+/// Gathers what a function of `cpp/` passes to its sink.
+pub fn collect<Item>(call: impl FnOnce(Handle, Sink<Item>)) -> Vec<Item> {
+    extern "C" fn add<Item>(items: &mut Vec<Item>, item: Item) {
+        items.push(item);
+    }
+    let mut items = Vec::new();
+    call((&raw mut items).cast(), add);
+    items
+}
+
+pub type RunMachine = extern "C" fn(*const c_void, &MachineContext);
+pub type RunModule = extern "C" fn(*const c_void, LLVMModuleRef);
+
+#[allow(improper_ctypes, reason = "C++ only hands a sink's vector back to Rust")]
+unsafe extern "C" {
+    pub fn ml_on_code_generation(callback: extern "C" fn(Handle));
+    pub fn ml_insert_machine_pass(
+        config: Handle,
+        anchor: Text,
+        name: Text,
+        changes_blocks: bool,
+        pass: *const c_void,
+        run: RunMachine,
+    ) -> bool;
+    pub fn ml_insert_first_module_pass(builder: Handle, pass: *const c_void, run: RunModule);
+
+    pub fn ml_module_error(module: LLVMModuleRef, message: Text);
+    pub fn ml_module_debug_flags(module: LLVMModuleRef) -> Text;
+    pub fn ml_module_keep_only_line_tables(module: LLVMModuleRef);
+    pub fn ml_value_fixed_address(
+        within: LLVMValueRef,
+        value: LLVMValueRef,
+        address: &mut u64,
+    ) -> bool;
+    pub fn ml_global_source_type(global: LLVMValueRef) -> Handle;
+    pub fn ml_source_type_tag(of: Handle) -> u32;
+    pub fn ml_source_type_base(of: Handle) -> Handle;
+    pub fn ml_global_has_final_definition(global: LLVMValueRef) -> bool;
+
+    pub fn ml_function_facts(function: Handle) -> FunctionFacts;
+    pub fn ml_function_error(function: Handle, at: Handle, message: Text);
+    pub fn ml_function_stop_verifying(function: Handle);
+    pub fn ml_function_architecture(function: Handle) -> Text;
+    pub fn ml_opcode_name(function: Handle, opcode: u32) -> Text;
+    pub fn ml_register_name(function: Handle, register: u32) -> Text;
+    pub fn ml_registers_overlap(function: Handle, a: u32, b: u32) -> bool;
+    pub fn ml_register_is_reserved(function: Handle, register: u32) -> bool;
+    pub fn ml_target_flag(function: Handle, name: Text, flag: &mut u32) -> bool;
+    pub fn ml_symbol_name(function: Handle, global: LLVMValueRef) -> Text;
+    pub fn ml_function_blocks(function: Handle, sink: Handle, add: Sink<Handle>);
+    pub fn ml_function_table_targets(function: Handle, sink: Handle, add: Sink<Handle>);
+    pub fn ml_block_successors(block: Handle, sink: Handle, add: Sink<Handle>);
+    pub fn ml_block_instructions(block: Handle, sink: Handle, add: Sink<Handle>);
+    pub fn ml_block_live(block: Handle, at_end: bool, sink: Handle, add: Sink<u32>);
+    pub fn ml_block_is_entered_indirectly(block: Handle) -> bool;
+    pub fn ml_block_frequency(pass: Handle, block: Handle) -> f64;
+    pub fn ml_block_add_behind(block: Handle) -> Handle;
+    pub fn ml_instruction_facts(instruction: Handle) -> InstructionFacts;
+    pub fn ml_instruction_block(instruction: Handle) -> Handle;
+    pub fn ml_instruction_next(instruction: Handle) -> Handle;
+    pub fn ml_instruction_bytes(function: Handle, instruction: Handle) -> u32;
+    pub fn ml_instruction_operand(instruction: Handle, index: u32) -> OperandFacts;
+    pub fn ml_mask_clobbers(mask: Handle, register: u32) -> bool;
+    pub fn ml_instruction_memory(function: Handle, instruction: Handle, index: u32) -> MemoryFacts;
+    pub fn ml_instruction_insert(
+        block: Handle,
+        before: Handle,
+        opcode: u32,
+        like: Handle,
+    ) -> Handle;
+    pub fn ml_instruction_remove(instruction: Handle);
+    pub fn ml_operand_add(function: Handle, instruction: Handle, facts: &OperandFacts);
+    pub fn ml_operand_copy(function: Handle, to: Handle, from: Handle, index: u32);
+    pub fn ml_operand_retarget(
+        function: Handle,
+        instruction: Handle,
+        index: u32,
+        facts: &OperandFacts,
+    );
+}

@@ -1,0 +1,137 @@
+use crate::ffi::{self, Handle, MachineContext};
+use crate::{ir, machine};
+use llvm_sys::prelude::LLVMModuleRef;
+use std::ffi::{CStr, c_char, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
+
+/// Where in code generation a machine pass runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Position {
+    /// After scheduling. Only when optimising.
+    BeforeRegisterAllocation,
+    /// Before prologues exist. Only when optimising.
+    AfterRegisterAllocation,
+    /// When every instruction is final; on RISC-V, at every level of optimisation.
+    BeforeEmission,
+}
+
+impl Position {
+    /// The pass to follow. None of these runs twice in a pipeline.
+    fn anchor(self) -> &'static str {
+        match self {
+            Self::BeforeRegisterAllocation => "machine-scheduler",
+            Self::AfterRegisterAllocation => "stack-slot-coloring",
+            Self::BeforeEmission => "unpack-mi-bundles",
+        }
+    }
+}
+
+pub struct MachinePass {
+    pub name: &'static str,
+    pub position: Position,
+    /// An error is reported at the function.
+    pub run: fn(&machine::Function) -> Result<(), String>,
+}
+
+/// Runs on each module before the optimiser does, at every level, but not again at link time.
+pub type ModulePass = fn(&ir::Module) -> Result<(), String>;
+
+pub struct Plugin {
+    pub name: &'static CStr,
+    pub module_passes: &'static [ModulePass],
+    pub machine_passes: &'static [MachinePass],
+}
+
+/// LLVM's `PassPluginLibraryInfo`, version 2.
+#[repr(C)]
+pub struct PluginInfo {
+    api_version: u32,
+    name: *const c_char,
+    version: *const c_char,
+    register: extern "C" fn(Handle),
+    before_code_generation: *const c_void,
+}
+
+static LOADED: OnceLock<&'static Plugin> = OnceLock::new();
+
+impl Plugin {
+    /// For [`export_plugin!`](crate::export_plugin). The linker calls it once for each module.
+    #[doc(hidden)]
+    pub fn load(&'static self) -> PluginInfo {
+        LOADED.get_or_init(|| {
+            // SAFETY: the callback is a plain function, valid for as long as the plugin is loaded.
+            unsafe { ffi::ml_on_code_generation(add_machine_passes) };
+            self
+        });
+        PluginInfo {
+            api_version: 2,
+            name: self.name.as_ptr(),
+            version: c"".as_ptr(),
+            register: add_module_passes,
+            before_code_generation: std::ptr::null(),
+        }
+    }
+}
+
+/// Makes a `static` [`Plugin`] the one that LLVM finds in this file.
+#[macro_export]
+macro_rules! export_plugin {
+    ($plugin:expr) => {
+        #[allow(unsafe_code, reason = "LLVM looks the plugin up by this name")]
+        #[unsafe(no_mangle)]
+        pub extern "C" fn llvmGetPassPluginInfo() -> $crate::PluginInfo {
+            $plugin.load()
+        }
+    };
+}
+
+extern "C" fn add_module_passes(builder: Handle) {
+    for pass in LOADED.get().into_iter().flat_map(|plugin| plugin.module_passes) {
+        let pass = std::ptr::from_ref(pass).cast();
+        // SAFETY: LLVM has just passed the builder, and `run_module` gets the type that it expects.
+        unsafe { ffi::ml_insert_first_module_pass(builder, pass, run_module) };
+    }
+}
+
+extern "C" fn add_machine_passes(config: Handle) {
+    for pass in LOADED.get().into_iter().flat_map(|plugin| plugin.machine_passes) {
+        let (anchor, name) = (pass.position.anchor().into(), pass.name.into());
+        let changes_blocks = pass.position == Position::BeforeEmission;
+        let pointer = std::ptr::from_ref(pass).cast();
+        // SAFETY: LLVM has just passed the configuration, the name and the pass are static, and
+        // `run_machine` gets the type that it expects.
+        let found = unsafe {
+            ffi::ml_insert_machine_pass(config, anchor, name, changes_blocks, pointer, run_machine)
+        };
+        if !found {
+            // There is no function yet to report at, and going on would skip the pass silently.
+            eprintln!("error: this LLVM has no place for the pass `{}`", pass.name);
+            std::process::exit(1);
+        }
+    }
+}
+
+extern "C" fn run_module(pass: *const c_void, module: LLVMModuleRef) {
+    // SAFETY: `add_module_passes` made the pointer from a static pass, and LLVM keeps the module
+    // for the whole call.
+    let (pass, module) = unsafe { (*pass.cast::<ModulePass>(), ir::Module::new(module)) };
+    if let Err(message) = without_unwinding(|| pass(&module)) {
+        module.error(&message);
+    }
+}
+
+extern "C" fn run_machine(pass: *const c_void, context: &MachineContext) {
+    // SAFETY: `add_machine_passes` made the pointer from a static pass.
+    let pass = unsafe { &*pass.cast::<MachinePass>() };
+    // SAFETY: LLVM keeps the function and its pass for the whole call.
+    let function = unsafe { machine::Function::new(*context, pass.position) };
+    if let Err(message) = without_unwinding(|| (pass.run)(&function)) {
+        function.error(None, &message);
+    }
+}
+
+fn without_unwinding(pass: impl FnOnce() -> Result<(), String>) -> Result<(), String> {
+    catch_unwind(AssertUnwindSafe(pass))
+        .unwrap_or_else(|_| Err("internal error: a pass panicked".to_owned()))
+}
