@@ -1,1 +1,125 @@
-//! Say in C what should happen at a memory access; memloom puts it at every one.
+//! The `memloom` command.
+
+#![forbid(unsafe_code)]
+
+mod architecture;
+mod arguments;
+mod cache;
+mod cc;
+mod disasm;
+mod link;
+mod policy;
+mod run;
+mod runtime;
+mod tools;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+use std::ffi::OsString;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+/// Say in C what should happen at a memory access; memloom puts it at every one.
+#[derive(Parser)]
+#[command(name = "memloom", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Compile and link as clang does, for RV32 with picolibc, under a policy
+    #[command(disable_help_flag = true)]
+    Cc,
+    /// Run a program on QEMU, and exit with its status
+    Run {
+        program: PathBuf,
+        /// Run it on the built-in simulator instead, and count instructions, loads and stores
+        #[arg(long)]
+        stats: bool,
+        /// The program's arguments
+        #[arg(last = true)]
+        arguments: Vec<String>,
+    },
+    /// Judge every memory instruction; exit with 0 only if each is encoded or exempt
+    Audit {
+        program: PathBuf,
+        /// Print the report as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Disassemble a program, with each access's origin, verdict and source line
+    Disasm { program: PathBuf },
+}
+
+/// A failure that a tool has already explained.
+#[derive(Debug)]
+struct Reported(u8);
+
+impl std::fmt::Display for Reported {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "a tool failed with status {}", self.0)
+    }
+}
+
+impl std::error::Error for Reported {}
+
+/// `implied` is the subcommand that the program's name stands for.
+pub fn main(implied: Option<&str>) -> ExitCode {
+    let given = std::env::args_os().skip(1);
+    let outcome = match std::env::var(link::Request::VARIABLE) {
+        Ok(request) => link::link(&request, given.collect()).map(|()| 0),
+        Err(_) => dispatch(implied.map(OsString::from).into_iter().chain(given).collect()),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        if let Some(Reported(status)) = error.downcast_ref() {
+            return *status;
+        }
+        let cause = error.downcast_ref::<std::io::Error>();
+        if cause.is_none_or(|cause| cause.kind() != ErrorKind::BrokenPipe) {
+            eprintln!("memloom: error: {error:#}");
+        }
+        1
+    }))
+}
+
+fn dispatch(mut arguments: Vec<OsString>) -> Result<u8> {
+    // What follows `cc` is clang's language, which clap must not touch.
+    let for_clang = arguments.split_off(if arguments.first().is_some_and(|first| first == "cc") {
+        1
+    } else {
+        arguments.len()
+    });
+    match Arguments::parse_from(["memloom".into()].into_iter().chain(arguments)).command {
+        Command::Cc => cc::cc(for_clang).map(|()| 0),
+        Command::Run { program, stats: false, arguments } => run::on_qemu(&program, &arguments),
+        Command::Run { program, stats: true, arguments } => run::with_counts(&program, &arguments),
+        Command::Audit { program, json } => {
+            let report = audit(&read(&program)?, &program)?;
+            let text =
+                if json { serde_json::to_string_pretty(&report)? } else { report.to_string() };
+            writeln!(std::io::stdout(), "{}", text.trim_end())?;
+            Ok(u8::from(!report.passed()))
+        }
+        Command::Disasm { program } => {
+            let elf = read(&program)?;
+            disasm::print(&elf, &audit(&elf, &program)?.listing).map(|()| 0)
+        }
+    }
+}
+
+fn audit(elf: &[u8], name: &Path) -> Result<memloom_audit::Report> {
+    memloom_audit::audit(elf).with_context(|| name.display().to_string())
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    let directory = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+    let written = directory.and_then(|()| std::fs::write(path, contents));
+    written.with_context(|| format!("cannot write {}", path.display()))
+}

@@ -5,6 +5,7 @@ mod debug;
 pub mod elf;
 pub mod image;
 pub mod moves;
+pub mod rewrite;
 
 /// Why a file cannot be read, changed or written. The caller adds the file's name.
 #[derive(Debug, thiserror::Error)]

@@ -124,6 +124,8 @@ impl<T: Target> SiteWeaver<'_, T> {
             _ => {
                 self.code.push(T::perform(others[0]));
                 self.code.push(instruction);
+                // The runtime takes a jump here for a stub's way back, which gives it the pc.
+                self.code.push(T::add(others[0], others[0], Immediate::Number(0)));
                 self.code.bind(end);
             }
         }

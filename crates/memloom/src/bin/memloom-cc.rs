@@ -1,0 +1,5 @@
+//! `memloom cc` as one word, for `CC=`.
+
+fn main() -> std::process::ExitCode {
+    memloom::main(Some("cc"))
+}

@@ -1,0 +1,115 @@
+//! The code for the target that comes with memloom, and how it is compiled.
+
+use crate::architecture::Libraries;
+use crate::cache::{self, Cache, Key};
+use crate::tools::{self, joined};
+use anyhow::Result;
+use memloom_codec::Plan;
+use memloom_objects::archive::{self, Member};
+use rayon::prelude::*;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+macro_rules! files {
+    ($directory:literal: $($name:literal),*) => {
+        &[$(($name, include_str!(concat!("../runtime/", $directory, $name)))),*]
+    };
+}
+
+/// Names and contents.
+pub type Files = &'static [(&'static str, &'static str)];
+
+/// The part that is built with the policy and is not woven. The policy goes into the first file.
+pub const CODEC: Files = files!("codec/": "access.c", "perform.c", "fault.c", "semihosting.c", "entry.S", "runtime.h", "semihosting.h");
+const HOSTING: Files = files!("library/": "arguments.c", "descriptors.c", "rename.c", "streams.c");
+const ONLY_PLAIN: Files = files!("library/": "reset.S");
+const ONLY_PROTECTED: Files = files!("library/": "memset.c", "volatile.c");
+const HEADER: &str = include_str!("../runtime/include/memloom.h");
+const BOARD_SCRIPT: &str = include_str!("../runtime/virt.ld");
+const SPLIT_SCRIPT: &str = include_str!("../runtime/split.ld");
+
+pub const LIBRARY: &str = "libmemloom.a";
+pub const SCRIPT: &str = "memloom.ld";
+
+/// The directory of `memloom.h`.
+pub fn include_directory(cache: &Cache) -> Result<PathBuf> {
+    cache.entry(cache::LASTING, Key::new().bytes(HEADER), |entry| {
+        crate::write(&entry.join("memloom.h"), HEADER)
+    })
+}
+
+/// All that a compiled entry depends on, but for a policy.
+pub fn key(libraries: &Libraries) -> Result<Key> {
+    let key = Key::of_this_build()?.file(&tools::CLANG.path()?)?;
+    key.file(&libraries.picolibc.join("libc.a"))?.file(&libraries.gcc.join("libgcc.a"))
+}
+
+/// clang, set up for memloom's own code.
+pub fn clang(cache: &Cache, libraries: &Libraries) -> Result<Command> {
+    let mut clang = tools::CLANG.command()?;
+    clang
+        .arg(format!("--target=riscv{}-unknown-elf", &libraries.march[2..4]))
+        .args([format!("-march={}", libraries.march), format!("-mabi={}", libraries.mabi)])
+        .args(libraries.march.starts_with("rv64").then_some("-mcmodel=medany"))
+        .args(["-O2", "-ffunction-sections", "-fdata-sections", "-fno-builtin", "-Wall"])
+        .args(std::env::var_os("MEMLOOM_WERROR").map(|_| "-Werror"))
+        .arg("-Qunused-arguments")
+        .arg(joined("-isystem", &include_directory(cache)?))
+        .arg(joined("-isystem", &tools::picolibc()?.join("include")));
+    Ok(clang)
+}
+
+/// Compiles the sources among `files` into `directory`. `prepare` adds to each one's command.
+pub fn compile(
+    files: &[(&str, &str)],
+    directory: &Path,
+    prepare: impl Fn(usize) -> Result<Command> + Sync,
+) -> Result<Vec<PathBuf>> {
+    files.iter().try_for_each(|(name, text)| crate::write(&directory.join(name), text))?;
+    let sources = files.par_iter().enumerate().filter(|(_, (name, _))| !name.ends_with(".h"));
+    let compile = |(index, (name, _)): (usize, &(&str, &str))| {
+        let object = directory.join(name).with_extension("o");
+        tools::run(prepare(index)?.arg("-c").arg(directory.join(name)).arg("-o").arg(&object))?;
+        Ok(object)
+    };
+    sources.map(compile).collect()
+}
+
+pub fn write_script(directory: &Path, is_protected: bool) -> Result<()> {
+    crate::write(
+        &directory.join(SCRIPT),
+        [BOARD_SCRIPT, if is_protected { SPLIT_SCRIPT } else { "" }].concat(),
+    )
+}
+
+/// Writes [`LIBRARY`], woven by the stored plan if there is one.
+pub fn write_library(
+    cache: &Cache,
+    libraries: &Libraries,
+    directory: &Path,
+    plan: Option<&Path>,
+) -> Result<()> {
+    let files = [HOSTING, if plan.is_some() { ONLY_PROTECTED } else { ONLY_PLAIN }].concat();
+    let objects = compile(&files, directory, |_| {
+        let mut clang = clang(cache, libraries)?;
+        clang.arg("-Wextra");
+        if let Some(plan) = plan {
+            clang.arg(joined("-fpass-plugin=", &tools::plugin()?)).env(Plan::VARIABLE, plan);
+        }
+        Ok(clang)
+    })?;
+    let member = |object: &PathBuf| {
+        let name = object.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Ok(Member { name, data: crate::read(object)?.into() })
+    };
+    let members: Vec<Member> = objects.iter().map(member).collect::<Result<_>>()?;
+    crate::write(&directory.join(LIBRARY), archive::write(&members)?)
+}
+
+/// The directory with the library and the script for builds without a policy.
+pub fn plain(cache: &Cache, libraries: &Libraries) -> Result<PathBuf> {
+    cache.entry("plain", key(libraries)?, |entry| {
+        write_script(entry, false)?;
+        write_library(cache, libraries, entry, None)
+    })
+}

@@ -1,0 +1,341 @@
+//! Gives woven code its offsets, lengthening jumps as needed, and then its bytes and relocations.
+
+use super::decode::{Code, Kind};
+use super::records::Writer;
+use crate::elf::{Object, Relocation, Symbol};
+use crate::moves::Moves;
+use memloom_records::{Claim, Origin};
+use memloom_riscv::target::{Symbolic, perform_routine};
+use memloom_riscv::{Format, Instruction, Op, Register, compress};
+use memloom_weaver::Immediate;
+use object::elf::{self, RelocationType};
+use std::collections::HashMap;
+
+/// Labels and units go by their numbers.
+#[derive(Clone, Copy)]
+pub enum Item {
+    Label(usize),
+    Align(u32),
+    /// A unit as it is.
+    Copy(usize),
+    /// A unit that jumps or branches out of the section, in its longest form.
+    Leave(usize),
+    /// A jump or a branch to a label, as short as it can be.
+    Transfer(Instruction, usize),
+    /// A jump that keeps its four bytes, since it may be part of a table.
+    FullJump(Instruction, usize),
+    /// An instruction on behalf of a unit.
+    New(usize, Symbolic),
+}
+
+pub struct Items {
+    pub list: Vec<Item>,
+    pub records: Vec<(Claim, Origin, [usize; 2])>,
+    pub label_count: usize,
+}
+
+pub struct Layout<'a> {
+    code: &'a Code,
+    items: Items,
+    may_compress: bool,
+    /// By item.
+    lengths: Vec<u32>,
+    /// By label.
+    offsets: Vec<u32>,
+}
+
+impl<'a> Layout<'a> {
+    pub fn of(object: &Object, code: &'a Code, items: Items) -> Self {
+        let may_compress = object.flags & elf::EF_RISCV_RVC.0 != 0;
+        let offsets = vec![0; items.label_count];
+        let mut layout = Self { code, items, may_compress, lengths: Vec::new(), offsets };
+        layout.lengths = layout.items.list.iter().map(|&item| layout.least_length(item)).collect();
+        // Lengths only grow, and the linker only shrinks code, so what fits at the end stays so.
+        while layout.lengthen() {}
+        layout
+    }
+
+    fn least_length(&self, item: Item) -> u32 {
+        let shortest = if self.may_compress { 2 } else { 4 };
+        match item {
+            Item::Label(_) => 0,
+            Item::Align(alignment) if self.aligns(alignment) => alignment - shortest,
+            Item::Align(_) => 0,
+            Item::Copy(unit) if matches!(self.code.units[unit].kind, Kind::Alignment(_)) => 0,
+            Item::Copy(unit) => self.code.units[unit].length,
+            Item::Leave(unit) if self.code.units[unit].link() == Some(Register::ZERO) => 4,
+            Item::Leave(_) => 8,
+            Item::Transfer(instruction, _) => self.transfer_length(instruction, 0),
+            Item::FullJump(..) => 4,
+            Item::New(_, new) => match new.immediate {
+                Immediate::Perform => 8,
+                Immediate::Number(_) if self.compressed(new.into()).is_some() => 2,
+                _ => 4,
+            },
+        }
+    }
+
+    fn aligns(&self, alignment: u32) -> bool {
+        alignment > if self.may_compress { 2 } else { 4 }
+    }
+
+    fn compressed(&self, instruction: Instruction) -> Option<u16> {
+        self.may_compress.then(|| compress(instruction)).flatten()
+    }
+
+    fn transfer_length(&self, instruction: Instruction, distance: i32) -> u32 {
+        let placed = Instruction { imm: distance, ..instruction };
+        match () {
+            _ if self.compressed(placed).is_some() => 2,
+            _ if placed.to_word().is_some() || instruction.op == Op::Jal => 4,
+            _ => 8,
+        }
+    }
+
+    fn lengthen(&mut self) -> bool {
+        let mut offset = 0;
+        for (item, length) in self.items.list.iter().zip(&self.lengths) {
+            if let Item::Label(label) = *item {
+                self.offsets[label] = offset;
+            }
+            offset += length;
+        }
+        let (mut offset, mut has_grown) = (0, false);
+        for index in 0..self.lengths.len() {
+            let length = self.lengths[index];
+            if let Item::Transfer(instruction, label) = self.items.list[index] {
+                let needed = self
+                    .transfer_length(instruction, self.offsets[label].wrapping_sub(offset) as i32);
+                self.lengths[index] = length.max(needed);
+                has_grown |= needed > length;
+            }
+            offset += length;
+        }
+        has_grown
+    }
+
+    pub fn moves(&self) -> Moves {
+        let end = self.code.units.last().map(|last| last.offset + last.length);
+        let old = self.code.units.iter().map(|unit| unit.offset).chain(end);
+        Moves::new(old.zip(self.offsets.iter().copied()).collect())
+    }
+
+    /// Replaces the section's contents. Its symbols must already have moved.
+    pub fn install(&self, object: &mut Object, records: &mut Writer, externals: &mut Externals) {
+        let section = &mut object.sections[self.code.section];
+        let (old_data, old_relocations) =
+            (std::mem::take(&mut section.data), std::mem::take(&mut section.relocations));
+        let mut out = Emitter {
+            layout: self,
+            object,
+            externals,
+            old_data,
+            old_relocations,
+            labels: vec![None; self.offsets.len()],
+            is_data: None,
+        };
+        for (&item, &length) in self.items.list.iter().zip(&self.lengths) {
+            out.item(item, length);
+        }
+        for (claim, origin, range) in &self.items.records {
+            let range = range.map(|label| out.label(label));
+            records.add(out.object, claim.clone(), *origin, range);
+        }
+    }
+}
+
+/// The symbols that woven code refers to, by name.
+#[derive(Default)]
+pub struct Externals(HashMap<String, usize>);
+
+impl Externals {
+    pub fn of(object: &Object) -> Self {
+        let symbols = object.symbols.iter().zip(0..);
+        let own = symbols
+            .filter(|(symbol, _)| symbol.is_undefined() && symbol.name.starts_with("__memloom_"));
+        Self(own.map(|(symbol, index)| (symbol.name.clone(), index)).collect())
+    }
+}
+
+struct Emitter<'a> {
+    layout: &'a Layout<'a>,
+    object: &'a mut Object,
+    externals: &'a mut Externals,
+    old_data: Vec<u8>,
+    old_relocations: Vec<Relocation>,
+    /// By label: its symbol, once something refers to it.
+    labels: Vec<Option<usize>>,
+    is_data: Option<bool>,
+}
+
+impl Emitter<'_> {
+    fn offset(&self) -> u32 {
+        self.object.sections[self.layout.code.section].data.len() as u32
+    }
+
+    fn bytes(&mut self, bytes: &[u8]) {
+        self.object.sections[self.layout.code.section].data.extend_from_slice(bytes);
+    }
+
+    fn relocate(&mut self, kind: RelocationType, symbol: usize, addend: i32) {
+        let relocation = Relocation { offset: self.offset(), kind, symbol, addend };
+        self.object.sections[self.layout.code.section].relocations.push(relocation);
+    }
+
+    fn label(&mut self, label: usize) -> usize {
+        let (section, offset) = (self.layout.code.section, self.layout.offsets[label]);
+        *self.labels[label].get_or_insert_with(|| self.object.add_label(section, offset))
+    }
+
+    fn external(&mut self, name: String) -> usize {
+        *self
+            .externals
+            .0
+            .entry(name)
+            .or_insert_with_key(|name| self.object.add_symbol(Symbol::undefined(name)))
+    }
+
+    fn instruction(&mut self, instruction: Instruction, length: u32) {
+        match self.layout.compressed(instruction).filter(|_| length == 2) {
+            Some(half) => self.bytes(&half.to_le_bytes()),
+            None => self
+                .bytes(&instruction.to_word().expect("the weaver's immediates fit").to_le_bytes()),
+        }
+    }
+
+    /// Tools tell code from data by these symbols.
+    fn mark(&mut self, is_data: bool) {
+        if self.is_data.replace(is_data) != Some(is_data) {
+            let symbol = self.object.add_label(self.layout.code.section, self.offset());
+            self.object.symbols[symbol].name = if is_data { "$d" } else { "$x" }.to_owned();
+        }
+    }
+
+    fn operand(&self, unit: usize) -> Relocation {
+        let relocations = &self.old_relocations[self.layout.code.units[unit].relocations.clone()];
+        let operand = relocations
+            .iter()
+            .find(|each| !matches!(each.kind, elf::R_RISCV_RELAX | elf::R_RISCV_NONE));
+        *operand.expect("only a unit with a relocation has a symbolic operand")
+    }
+
+    fn item(&mut self, item: Item, length: u32) {
+        let units = &self.layout.code.units;
+        if length > 0 && !matches!(item, Item::Align(_)) {
+            self.mark(matches!(item, Item::Copy(unit) if units[unit].kind == Kind::Data));
+        }
+        match item {
+            _ if length == 0 => {}
+            Item::Label(_) => {}
+            Item::Align(_) => self.padding(length),
+            Item::Copy(unit) => {
+                let (unit, start) = (&units[unit], self.offset());
+                let section = &mut self.object.sections[self.layout.code.section];
+                section.data.extend(&self.old_data[unit.offset as usize..][..unit.length as usize]);
+                let moved = |each: &Relocation| Relocation {
+                    offset: each.offset - unit.offset + start,
+                    ..*each
+                };
+                section
+                    .relocations
+                    .extend(self.old_relocations[unit.relocations.clone()].iter().map(moved));
+            }
+            Item::Leave(unit) => {
+                let Relocation { symbol, addend, .. } = self.operand(unit);
+                match units[unit].instruction() {
+                    Some(call) if units[unit].is_call() => self.call(call.rd, symbol, addend),
+                    Some(instruction) => self.transfer(instruction, length, symbol, addend),
+                    None => {}
+                }
+            }
+            Item::Transfer(instruction, label) | Item::FullJump(instruction, label) => {
+                let symbol = self.label(label);
+                self.transfer(instruction, length, symbol, 0);
+            }
+            Item::New(unit, new) => self.new_instruction(unit, new, length),
+        }
+    }
+
+    fn padding(&mut self, length: u32) {
+        let zero = Register::ZERO;
+        self.relocate(elf::R_RISCV_ALIGN, 0, length as i32);
+        if length % 4 == 2 {
+            self.bytes(&[0x01, 0x00]);
+        }
+        for _ in 0..length / 4 {
+            self.instruction(Instruction::new(Op::Addi, zero, zero, zero, 0), 4);
+        }
+    }
+
+    fn call(&mut self, link: Register, symbol: usize, addend: i32) {
+        self.relocate(elf::R_RISCV_CALL_PLT, symbol, addend);
+        self.relocate(elf::R_RISCV_RELAX, 0, 0);
+        self.instruction(Instruction::new(Op::Auipc, link, Register::ZERO, Register::ZERO, 0), 4);
+        self.instruction(Instruction::new(Op::Jalr, link, link, Register::ZERO, 0), 4);
+    }
+
+    fn transfer(&mut self, instruction: Instruction, length: u32, symbol: usize, addend: i32) {
+        if let Some(op) = instruction.op.opposite_branch().filter(|_| length == 8) {
+            let zero = Register::ZERO;
+            self.instruction(Instruction { op, imm: 8, ..instruction }, 4);
+            return self.transfer(
+                Instruction::new(Op::Jal, zero, zero, zero, 0),
+                4,
+                symbol,
+                addend,
+            );
+        }
+        let kind = match (instruction.op, length) {
+            (Op::Jal, 2) => elf::R_RISCV_RVC_JUMP,
+            (Op::Jal, _) => elf::R_RISCV_JAL,
+            (_, 2) => elf::R_RISCV_RVC_BRANCH,
+            _ => elf::R_RISCV_BRANCH,
+        };
+        self.relocate(kind, symbol, addend);
+        self.instruction(Instruction { imm: 0, ..instruction }, length);
+    }
+
+    fn new_instruction(&mut self, unit: usize, new: Symbolic, length: u32) {
+        let instruction = Instruction::from(new);
+        let low = |pair: [RelocationType; 2]| pair[usize::from(new.op.format() == Format::Store)];
+        match new.immediate {
+            Immediate::Perform => {
+                let routine = self.external(perform_routine(instruction.rd));
+                return self.call(instruction.rd, routine, 0);
+            }
+            Immediate::High(name, plus) => {
+                let symbol = self.external(name.to_owned());
+                self.relocate(elf::R_RISCV_HI20, symbol, plus);
+            }
+            Immediate::Low(name, plus) => {
+                let symbol = self.external(name.to_owned());
+                self.relocate(low(LOW_PARTS[0]), symbol, plus);
+            }
+            Immediate::AccessOffset => {
+                let Relocation { kind, symbol, addend, .. } = self.operand(unit);
+                let pair = LOW_PARTS.into_iter().find(|pair| pair.contains(&kind));
+                self.relocate(pair.map_or(kind, low), symbol, addend);
+            }
+            Immediate::Number(_) | Immediate::Label(_) => {}
+        }
+        self.instruction(instruction, length);
+    }
+}
+
+/// Each for a load or an addition, and for a store.
+const LOW_PARTS: [[RelocationType; 2]; 3] = [
+    [elf::R_RISCV_LO12_I, elf::R_RISCV_LO12_S],
+    [elf::R_RISCV_PCREL_LO12_I, elf::R_RISCV_PCREL_LO12_S],
+    [elf::R_RISCV_TPREL_LO12_I, elf::R_RISCV_TPREL_LO12_S],
+];
+
+/// Leaves only calls relaxable.
+pub fn forbid_address_relaxation(relocations: &mut Vec<Relocation>) {
+    let mut call = None;
+    relocations.retain(|relocation| {
+        if matches!(relocation.kind, elf::R_RISCV_CALL | elf::R_RISCV_CALL_PLT) {
+            call = Some(relocation.offset);
+        }
+        relocation.kind != elf::R_RISCV_RELAX || call == Some(relocation.offset)
+    });
+}

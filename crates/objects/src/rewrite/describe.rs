@@ -1,0 +1,241 @@
+//! Hands each function of a section to the weaver, and lists what takes the section's place.
+
+use super::Options;
+use super::assemble::{Item, Items};
+use super::decode::{Code, Kind, Source, Unit};
+use super::graph::{SectionGraph, registers};
+use crate::elf::Object;
+use crate::moves::Place;
+use memloom_records::{Claim, Origin};
+use memloom_riscv::target::{Rv32, encoded_claim, load_distance};
+use memloom_riscv::{Instruction, Op, Register};
+use memloom_weaver::{
+    Access, Block, Effect, Function, Immediate, Label, Piece, Reach, RegisterSet, Step, Treatment,
+};
+use object::elf;
+use std::collections::HashMap;
+use std::ops::Range;
+
+struct Describer<'a> {
+    object: &'a Object,
+    code: &'a Code,
+    graph: &'a SectionGraph,
+    options: &'a Options<'a>,
+}
+
+pub fn weave(object: &Object, code: &Code, graph: &SectionGraph, options: &Options) -> Items {
+    let describer = Describer { object, code, graph, options };
+    // The first labels are the starts of the units, and the end of the section.
+    let mut items =
+        Items { list: Vec::new(), records: Vec::new(), label_count: code.units.len() + 1 };
+    for function in &graph.functions {
+        describer.weave(function.clone(), &mut items);
+    }
+    items.list.push(Item::Label(code.units.len()));
+    items
+}
+
+impl Describer<'_> {
+    fn weave(&self, units: Range<usize>, items: &mut Items) {
+        let woven =
+            memloom_weaver::weave::<Rv32>(&self.function(units.clone()), self.options.codec);
+        let first_label = items.label_count;
+        items.label_count += woven.label_count as usize;
+        let number = |label: Label| first_label + label.0 as usize;
+        let site_starts: HashMap<u32, usize> =
+            woven.sites.iter().map(|site| (site.start.0, site.step)).collect();
+        let mut next = units.start;
+        for &piece in woven.blocks.iter().flat_map(|block| block.body.iter().chain(&block.island)) {
+            let step = match piece {
+                Piece::Keep(step) | Piece::Redirect(step, _) | Piece::New(step, _) => Some(step),
+                Piece::Label(label) => site_starts.get(&label.0).copied(),
+            };
+            if step == Some(next - units.start) {
+                self.start_unit(next, items);
+                next += 1;
+            }
+            let index = units.start + step.unwrap_or_default();
+            items.list.push(match piece {
+                Piece::Label(label) => Item::Label(number(label)),
+                Piece::New(_, instruction) => match instruction.immediate {
+                    Immediate::Label(label) => Item::Transfer(instruction.into(), number(label)),
+                    _ => Item::New(index, instruction),
+                },
+                Piece::Redirect(_, label) => self.transfer(index, Some(number(label))),
+                Piece::Keep(_) if self.code.units[index].sets_gp() => {
+                    Item::New(index, load_distance())
+                }
+                Piece::Keep(_) => self.transfer(index, self.target(index)),
+            });
+        }
+        for site in woven.sites {
+            if let Treatment::Encoded { instruction, range_checked, indivisible } = site.treatment {
+                let claim = encoded_claim(instruction, range_checked, indivisible);
+                items.records.push((
+                    claim,
+                    self.origin(units.start + site.step),
+                    [site.start, site.end].map(number),
+                ));
+            }
+        }
+    }
+
+    fn origin(&self, index: usize) -> Origin {
+        match self.code.units[index].source {
+            _ if self.options.is_library => Origin::Library,
+            Source::InlineAssembly => Origin::InlineAssembly,
+            _ => Origin::Object,
+        }
+    }
+
+    fn start_unit(&self, index: usize, items: &mut Items) {
+        let unit = &self.code.units[index];
+        let is_entry = self.graph.is_entry[index];
+        let padding = match index.checked_sub(1).map(|before| &self.code.units[before]) {
+            Some(&Unit { kind: Kind::Alignment(alignment), .. }) => Some(alignment),
+            Some(before) if unit.kind == Kind::Data && before.kind == Kind::Data => None,
+            // The assembler may have padded without saying so. Keep what alignment it has.
+            Some(before) if unit.kind == Kind::Data || is_entry && unit.source == before.source => {
+                Some(
+                    self.object.sections[self.code.section]
+                        .align
+                        .min(1 << unit.offset.trailing_zeros()),
+                )
+            }
+            _ => None,
+        };
+        items.list.extend(padding.map(Item::Align));
+        items.list.push(Item::Label(index));
+        if is_entry && unit.source != Source::Woven && unit.kind != Kind::Data {
+            items.records.push((Claim::Entry, self.origin(index), [index, index]));
+        }
+    }
+
+    /// The unit of this section that a short jump or branch leads to, whatever the link does.
+    fn target(&self, index: usize) -> Option<usize> {
+        let unit = &self.code.units[index];
+        let relocation = self.code.relocation(self.object, unit);
+        let is_weak =
+            relocation.is_some_and(|each| self.object.symbols[each.symbol].bind == elf::STB_WEAK);
+        let Place { section, offset } = self.code.target(self.object, unit).filter(|_| !is_weak)?;
+        let at_end = offset as usize == self.object.sections[section].data.len();
+        let target = self.code.unit_at(offset).or(at_end.then_some(self.code.units.len()));
+        target.filter(|_| section == self.code.section)
+    }
+
+    fn transfer(&self, index: usize, label: Option<usize>) -> Item {
+        let unit = &self.code.units[index];
+        match (unit.instruction().filter(|_| unit.is_short_transfer()), label) {
+            (Some(instruction), Some(label)) if unit.length == 4 && instruction.op == Op::Jal => {
+                Item::FullJump(instruction, label)
+            }
+            (Some(instruction), Some(label)) => Item::Transfer(instruction, label),
+            (Some(_), None) => Item::Leave(index),
+            (None, _) => Item::Copy(index),
+        }
+    }
+
+    fn function(&self, units: Range<usize>) -> Function<Op> {
+        let all = &self.code.units;
+        let ends_block = |index: usize| {
+            let unit = &all[index];
+            !unit.falls_through() || unit.is_short_transfer() && !unit.is_call()
+        };
+        let inner_target = |index: usize| {
+            self.target(index).filter(|target| units.contains(target) && !all[index].is_call())
+        };
+        let mut starts: Vec<usize> = (units.clone())
+            .filter(|&index| {
+                self.graph.is_entry[index] || ends_block(index - 1) || all[index].kind == Kind::Data
+            })
+            .chain(units.clone().filter_map(inner_target))
+            .collect();
+        starts.sort_unstable();
+        starts.dedup();
+        let block_of = |index: usize| starts.binary_search(&index).ok();
+        let ends = starts.iter().skip(1).copied().chain([units.end]);
+        let blocks = starts.iter().zip(ends).map(|(&start, end)| {
+            let falls_through = all[end - 1].falls_through();
+            let successors = [inner_target(end - 1), falls_through.then_some(end)];
+            Block {
+                steps: start - units.start..end - units.start,
+                successors: successors.into_iter().flatten().filter_map(block_of).collect(),
+                live_out: self.graph.live_after[end - 1],
+                frequency: None,
+                entered_unseen: self.graph.is_entry[start],
+                // Data may go on in the next block, so nothing must come between.
+                falls_through: falls_through
+                    || all.get(end).is_some_and(|next| next.kind == Kind::Data),
+            }
+        });
+        let steps = units.clone().map(|index| {
+            let target =
+                inner_target(index).and_then(block_of).filter(|_| all[index].is_short_transfer());
+            self.step(index, (ends_block(index) && all[index].kind != Kind::Data).then_some(target))
+        });
+        let fixed: RegisterSet =
+            [Register::ZERO, Register::SP, Register::GP, Register::TP].into_iter().collect();
+        // Unwind tables may say that a register is saved only some time after it is.
+        let saved: RegisterSet = Register::all().filter(|each| !each.is_caller_saved()).collect();
+        Function {
+            blocks: blocks.collect(),
+            steps: steps.collect(),
+            scratch: RegisterSet::ALL - fixed - self.options.reserved,
+            last_resort: saved | Register::RA,
+        }
+    }
+
+    fn step(&self, index: usize, jump: Option<Option<usize>>) -> Step<Op> {
+        let unit = &self.code.units[index];
+        let (mut reads, mut writes) = registers(unit);
+        let is_symbolic = self.code.relocation(self.object, unit).is_some();
+        let instruction = unit.instruction();
+        let leaves = unit.is_call()
+            || instruction.is_some_and(|each| matches!(each.op, Op::Ecall | Op::Ebreak));
+        let effect = match (jump, instruction) {
+            (Some(target), _) => Effect::Jump { target },
+            _ if leaves || unit.source == Source::Woven => {
+                Effect::Call { clobbers: RegisterSet::ALL }
+            }
+            _ if unit.sets_gp() => Effect::Other,
+            _ if unit.needs_weaving() => Effect::Access(self.access(unit)),
+            (_, Some(Instruction { op: Op::Addi, rd, rs1, imm, .. }))
+                if !is_symbolic && rd != Register::ZERO =>
+            {
+                Effect::Copy { to: rd.into(), from: rs1.into(), plus: imm }
+            }
+            _ => Effect::Other,
+        };
+        if matches!(effect, Effect::Jump { .. } | Effect::Call { .. }) {
+            reads |= self.graph.live_before[index];
+        }
+        if leaves {
+            writes |= RegisterSet::ALL;
+        }
+        Step { reads, writes, effect, bytes: unit.length.max(if jump.is_some() { 8 } else { 4 }) }
+    }
+
+    fn access(&self, unit: &Unit) -> Access<Op> {
+        let zero = Register::ZERO;
+        let instruction =
+            unit.instruction().unwrap_or(Instruction::new(Op::Ebreak, zero, zero, zero, 0));
+        let relocation = self.code.relocation(self.object, unit);
+        let offset =
+            relocation.map_or(Immediate::Number(instruction.imm), |_| Immediate::AccessOffset);
+        let reach = match () {
+            _ if instruction.rs1 == Register::SP || unit.kind == Kind::Semihosting => {
+                Reach::Protected
+            }
+            _ if self.options.is_library => Reach::Object,
+            _ => Reach::Anything,
+        };
+        // Machine code does not show which accesses are volatile.
+        let indivisible = !self.options.is_library;
+        Access {
+            instruction: instruction.symbolic(offset),
+            offset_is_portable: true,
+            reach,
+            indivisible,
+        }
+    }
+}

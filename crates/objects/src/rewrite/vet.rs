@@ -1,0 +1,141 @@
+//! Finds code that would no longer be right once its instructions have moved apart.
+
+use super::Refusal;
+use super::decode::{Code, Kind, Landmark, Source, Unit};
+use super::graph::SectionGraph;
+use crate::elf::Object;
+use crate::moves::Place;
+use memloom_riscv::{Format, Instruction, Memory, Op, Register};
+use memloom_weaver::RegisterSet;
+use object::elf;
+
+pub fn vet(object: &Object, code: &Code, graph: &SectionGraph) -> Result<(), Refusal> {
+    let refuse = |offset, reason: &str| Err(Refusal { offset, reason: reason.to_owned() });
+    if let Some(offset) = graph.stray_target {
+        return refuse(offset, "a jump leads here, to data or into the middle of an instruction");
+    }
+    for function in &graph.functions {
+        let mut addresses =
+            CodeAddresses { exact: Register::RA.into(), computed: RegisterSet::NONE };
+        for unit in code.units[function.clone()].iter().filter(|unit| unit.source != Source::Woven)
+        {
+            let Kind::Single(instruction) = unit.kind else { continue };
+            let reason = relocation_problem(object, code, unit, instruction)
+                .or_else(|| gp_problem(object, code, unit, instruction))
+                .or_else(|| addresses.follow(object, code, unit, instruction));
+            if let Some(reason) = reason {
+                return refuse(unit.offset, &format!("`{instruction}` {reason}"));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn relocation_problem(
+    object: &Object,
+    code: &Code,
+    unit: &Unit,
+    instruction: Instruction,
+) -> Option<&'static str> {
+    let relocation = code.relocation(object, unit)?;
+    let suits = match relocation.kind {
+        elf::R_RISCV_BRANCH | elf::R_RISCV_RVC_BRANCH => instruction.op.format() == Format::Branch,
+        elf::R_RISCV_JAL | elf::R_RISCV_RVC_JUMP => instruction.op == Op::Jal,
+        elf::R_RISCV_LO12_I | elf::R_RISCV_PCREL_LO12_I | elf::R_RISCV_TPREL_LO12_I => {
+            matches!(instruction.op.format(), Format::Immediate | Format::Indexed)
+        }
+        elf::R_RISCV_LO12_S | elf::R_RISCV_PCREL_LO12_S | elf::R_RISCV_TPREL_LO12_S => {
+            instruction.op.format() == Format::Store
+        }
+        elf::R_RISCV_HI20
+        | elf::R_RISCV_PCREL_HI20
+        | elf::R_RISCV_TPREL_HI20
+        | elf::R_RISCV_GOT_HI20
+        | elf::R_RISCV_TLS_GOT_HI20
+        | elf::R_RISCV_TLS_GD_HI20 => instruction.op.format() == Format::Upper,
+        elf::R_RISCV_TPREL_ADD => instruction.op == Op::Add,
+        _ => false,
+    };
+    (!suits || relocation.offset != unit.offset)
+        .then_some("has a kind of relocation that is not supported")
+}
+
+/// `gp` holds D. Code may set it up as start-up code does, save it, and restore it, all of which
+/// then leave it at D.
+fn gp_problem(
+    object: &Object,
+    code: &Code,
+    unit: &Unit,
+    instruction: Instruction,
+) -> Option<&'static str> {
+    let symbol = code.relocation(object, unit).map(|relocation| &object.symbols[relocation.symbol]);
+    let is_harmless = match instruction.op.memory() {
+        Some(_) if instruction.rs1 == Register::GP => false,
+        _ if !unit.sets_gp() => true,
+        Some(memory) => matches!(memory, Memory::Load { bytes: 4, .. }),
+        None if instruction.op == Op::Addi => instruction.rs1 == Register::GP && symbol.is_some(),
+        None => symbol.is_some_and(|symbol| symbol.name == "__global_pointer$"),
+    };
+    (!is_harmless).then_some("uses the register gp, which encoded memory needs")
+}
+
+/// Which registers hold addresses of code, going through a function in the order of its text.
+struct CodeAddresses {
+    exact: RegisterSet,
+    /// Such an address plus something, which assumes sizes of instructions.
+    computed: RegisterSet,
+}
+
+impl CodeAddresses {
+    fn follow(
+        &mut self,
+        object: &Object,
+        code: &Code,
+        unit: &Unit,
+        instruction: Instruction,
+    ) -> Option<&'static str> {
+        let relocation = code.relocation(object, unit);
+        let reads: RegisterSet = instruction.reads().collect();
+        let [reads_exact, reads_computed] =
+            [self.exact, self.computed].map(|set| !(set & reads).is_empty());
+        if instruction.op == Op::Jalr
+            && (reads_computed || relocation.is_none() && instruction.imm != 0)
+        {
+            return Some("jumps to an address that is computed from the sizes of instructions");
+        }
+        let names_code = relocation
+            .filter(|each| !matches!(each.kind, elf::R_RISCV_PCREL_LO12_I | elf::R_RISCV_GOT_HI20))
+            .and_then(|relocation| Place::of(object, relocation))
+            .is_some_and(|place| object.sections[place.section].is_code());
+        let is_copy = instruction.op == Op::Addi && (instruction.imm == 0 || relocation.is_some())
+            || instruction.op == Op::Add && reads.contains(Register::ZERO.into());
+        let (exact, computed) = match instruction.op {
+            Op::Jal | Op::Jalr => (true, false),
+            Op::Lui | Op::Auipc => {
+                (names_code || instruction.op == Op::Auipc && relocation.is_none(), false)
+            }
+            _ if is_copy => (reads_exact || names_code, reads_computed),
+            Op::Add | Op::Addi | Op::Sub => (false, reads_exact || reads_computed),
+            _ => (false, false),
+        };
+        if let Some(result) = instruction.writes() {
+            let set =
+                |set: RegisterSet, holds: bool| if holds { set | result } else { set - result };
+            (self.exact, self.computed) = (set(self.exact, exact), set(self.computed, computed));
+        }
+        None
+    }
+}
+
+/// Such as "`copy`+0x1c (in copy.S)".
+pub fn name_place(object: &Object, section: usize, offset: u32, landmarks: &[Landmark]) -> String {
+    let is_named = |landmark: &&Landmark| !object.symbols[landmark.symbol].name.starts_with('$');
+    let (name, start) =
+        match landmarks.iter().filter(is_named).rfind(|landmark| landmark.offset <= offset) {
+            Some(landmark) => (&object.symbols[landmark.symbol].name, landmark.offset),
+            None => (&object.sections[section].name, 0),
+        };
+    let file = object.symbols.iter().find(|symbol| symbol.kind == elf::STT_FILE);
+    let file = file.map(|file| format!(" (from {})", file.name)).unwrap_or_default();
+    format!("`{name}`+{:#x}{file}", offset - start)
+}

@@ -1,0 +1,173 @@
+//! Puts woven code into a machine function, with the records that describe it.
+//!
+//! Checks branch from the middle of a block. Splitting the block at each would multiply the
+//! blocks, and would end the range of every variable in the debug information. Nothing but
+//! emission follows, and the audit judges the result.
+
+use crate::describe::{Described, OFFSET_OPERAND};
+use crate::directives;
+use crate::names::Names;
+use crate::reach::Target;
+use memloom_llvm::machine::{Block, Function, Instruction, NewOperand, Operand, TargetFlag};
+use memloom_records::{Claim, Origin, SITES_SECTION};
+use memloom_riscv::target::{Symbolic, encoded_claim, perform_routine};
+use memloom_riscv::{self as riscv, Format, Op};
+use memloom_weaver::{Immediate, Label, Piece, Treatment, Woven};
+
+struct Writer<'a> {
+    function: &'a Function,
+    names: &'a Names,
+    described: &'a Described<'a>,
+    label_count: u32,
+    records: String,
+}
+
+/// Where the next instruction goes: before another, or at the block's end.
+type Cursor<'a> = (Block<'a>, Option<Instruction<'a>>);
+
+pub fn apply<'a>(
+    function: &'a Function,
+    names: &'a Names,
+    described: &'a Described<'a>,
+    woven: &Woven<Op>,
+) {
+    let Some(&(mut last)) = described.blocks.first() else { return };
+    function.stop_verifying();
+    let mut writer = Writer {
+        function,
+        names,
+        described,
+        label_count: woven.label_count,
+        records: String::new(),
+    };
+    let start = writer.new_label((last, last.instructions().first().copied()));
+    for ((&block, facts), new) in
+        described.blocks.iter().zip(&described.code.blocks).zip(&woven.blocks)
+    {
+        if facts.entered_unseen {
+            let entry = writer.new_label((block, block.instructions().first().copied()));
+            writer.record(Claim::Entry, Origin::Program, [entry, entry], None);
+        }
+        writer.body(block, facts.steps.start..facts.steps.end, &new.body);
+        last = block;
+        if !new.island.is_empty() {
+            last = block.add_behind();
+            writer.body(last, 0..0, &new.island);
+        }
+    }
+    for site in &woven.sites {
+        let access = &described.accesses[&site.step];
+        let (claim, symbol) = match (&site.treatment, access.target) {
+            (&Treatment::Encoded { instruction, range_checked, indivisible }, _) => {
+                described.instructions[site.step].remove();
+                (encoded_claim(instruction, range_checked, indivisible), None)
+            }
+            (Treatment::Raw, Target::Device(address)) => (Claim::Plain { address }, None),
+            (Treatment::Raw, Target::PlainObject(global)) => {
+                (Claim::Plain { address: 0 }, Some(function.symbol_name(global)))
+            }
+            (Treatment::Raw, _) => unreachable!("only an access to plain memory stays raw"),
+        };
+        writer.record(claim, access.origin, [site.start, site.end], symbol);
+    }
+    let behind = last.add_behind();
+    let end = writer.new_label((behind, None));
+    writer.record(Claim::Woven, Origin::Program, [start, end], None);
+    let name = &directives::in_section(SITES_SECTION, &writer.records);
+    let text = NewOperand::Symbol { name, plus: 0, flag: TargetFlag::NONE };
+    behind.insert(None, names.inline_assembly, &[text, NewOperand::Number(0)], None);
+}
+
+impl<'a> Writer<'a> {
+    fn name(&self, label: Label) -> String {
+        format!(".Lml{}_{}", self.function.number(), label.0)
+    }
+
+    fn bind(&self, (block, before): Cursor<'a>, label: Label) {
+        block.insert(before, self.names.label, &[NewOperand::Label(&self.name(label))], None);
+    }
+
+    fn new_label(&mut self, cursor: Cursor<'a>) -> Label {
+        let label = Label(self.label_count);
+        self.label_count += 1;
+        self.bind(cursor, label);
+        label
+    }
+
+    fn record(&mut self, claim: Claim, origin: Origin, range: [Label; 2], symbol: Option<&str>) {
+        let [start, end] = range.map(|label| self.name(label));
+        self.records += &directives::record(claim, origin, [&start, &end], symbol);
+    }
+
+    /// Debug and unwind directives keep their places among the block's own instructions.
+    fn body(&mut self, block: Block<'a>, mut ahead: std::ops::Range<usize>, pieces: &[Piece<Op>]) {
+        let own = &self.described.instructions;
+        let mut before = (!ahead.is_empty()).then(|| own[ahead.start]);
+        for &piece in pieces {
+            match piece {
+                Piece::Label(label) => self.bind((block, before), label),
+                Piece::New(step, instruction) => {
+                    if ahead.contains(&step) {
+                        (before, ahead.start) = (Some(own[step]), step);
+                    }
+                    self.insert((block, before), instruction, own.get(step).copied());
+                }
+                Piece::Keep(step) | Piece::Redirect(step, _) => {
+                    (before, ahead.start) = (own[step].next(), step + 1);
+                    if let Piece::Redirect(_, label) = piece {
+                        let is_block = |operand: &Operand| matches!(operand, Operand::Block(_));
+                        let index =
+                            own[step].operands().iter().position(is_block).unwrap_or_default();
+                        own[step].retarget(index, NewOperand::Label(&self.name(label)));
+                    }
+                    if let Some(dead) = self.described.inline_assembly.get(&step) {
+                        let range = [Some(own[step]), before].map(|at| self.new_label((block, at)));
+                        let claim = Claim::InlineAssembly { dead: dead.0 };
+                        self.record(claim, Origin::InlineAssembly, range, None);
+                    }
+                }
+            }
+        }
+    }
+
+    fn insert(&self, (block, before): Cursor<'a>, new: Symbolic, own: Option<Instruction<'a>>) {
+        let names = self.names;
+        let riscv::Instruction { op, rd, rs1, rs2, imm } = new.into();
+        let text = match new.immediate {
+            Immediate::Label(label) => self.name(label),
+            Immediate::Perform => perform_routine(rd),
+            _ => String::new(),
+        };
+        let symbol = |name, plus: i32, flag| NewOperand::Symbol { name, plus: plus.into(), flag };
+        let immediate = match (new.immediate, own) {
+            (Immediate::AccessOffset, Some(access)) => NewOperand::CopyOf(access, OFFSET_OPERAND),
+            (Immediate::Label(_), _) => NewOperand::Label(&text),
+            (Immediate::Perform, _) => symbol(&text, 0, names.call),
+            (Immediate::High(name, plus), _) => symbol(name, plus, names.high),
+            (Immediate::Low(name, plus), _) => symbol(name, plus, names.low),
+            _ if op.format() == Format::Upper => NewOperand::Number((imm as u32 >> 12).into()),
+            _ => NewOperand::Number(imm.into()),
+        };
+        let result = NewOperand::Definition(names.register(rd));
+        let [first, second] = [rs1, rs2].map(|source| NewOperand::Use(names.register(source)));
+        let operands: &[NewOperand] = match op.format() {
+            Format::Registers => &[result, first, second],
+            Format::Immediate | Format::Shift | Format::Indexed => &[result, first, immediate],
+            Format::Store => &[second, first, immediate],
+            Format::Branch => &[first, second, immediate],
+            Format::Upper | Format::Jump => &[result, immediate],
+            Format::Atomic => &[result, second, first],
+            Format::Reserve => &[result, first],
+            Format::Csr => &[result, immediate, first],
+            Format::CsrImmediate => &[result, immediate, NewOperand::Number(rs1.number().into())],
+            Format::Fence | Format::Bare => &[],
+        };
+        let opcode = match (op.format(), own) {
+            _ if new.immediate == Immediate::Perform => names.call_with_link,
+            // Its opcode carries the ordering.
+            (Format::Atomic | Format::Reserve, Some(access)) => access.opcode(),
+            _ => names.opcode(op),
+        };
+        block.insert(before, opcode, operands, own);
+    }
+}

@@ -1,0 +1,39 @@
+//! Before optimisation: moves volatile objects to plain memory, and stamps the module.
+
+use crate::directives;
+use memloom_codec::Plan;
+use memloom_llvm::ir::{Global, Module};
+use memloom_records::{STAMP_SECTION, symbols};
+
+const DW_TAG_ARRAY_TYPE: u32 = 0x01;
+const DW_TAG_TYPEDEF: u32 = 0x16;
+const DW_TAG_CONST_TYPE: u32 = 0x26;
+const DW_TAG_VOLATILE_TYPE: u32 = 0x35;
+const DW_TAG_RESTRICT_TYPE: u32 = 0x37;
+
+pub fn run(module: &Module) -> Result<(), String> {
+    let plan = crate::plan()?;
+    for global in module.globals() {
+        if global.can_take_section() && global.section().is_none() && is_defined_volatile(global) {
+            let access = if global.is_constant() { "ro" } else { "rw" };
+            let name = global.value().name();
+            let name = name.replace(|each: char| !each.is_ascii_alphanumeric(), "_");
+            global.set_section(&format!("{}.{access}.{name}", symbols::PLAIN_SECTION_PREFIX));
+        }
+    }
+    match module.debug_flags().as_str() {
+        Plan::DROP_DEBUG_INFORMATION => module.strip_debug_information(false),
+        Plan::KEEP_ONLY_LINE_TABLES => module.strip_debug_information(true),
+        _ => {}
+    }
+    let stamp = directives::bytes(&plan.stamp.to_bytes());
+    module.append_assembly(&directives::in_section(STAMP_SECTION, &stamp));
+    Ok(())
+}
+
+/// IR marks accesses as volatile, not objects. Only debug information has an object's C type.
+fn is_defined_volatile(global: Global) -> bool {
+    const LOOKS_THROUGH: [u32; 4] =
+        [DW_TAG_ARRAY_TYPE, DW_TAG_TYPEDEF, DW_TAG_CONST_TYPE, DW_TAG_RESTRICT_TYPE];
+    global.source_type_tags().find(|tag| !LOOKS_THROUGH.contains(tag)) == Some(DW_TAG_VOLATILE_TYPE)
+}

@@ -1,0 +1,149 @@
+//! What an access reaches, and who made it, from what the code generator remembers.
+//!
+//! Whatever is not known for certain counts as reaching anything, and as volatile. That is always
+//! right, and costs a range check.
+
+use memloom_llvm::ir::{self, Global, Kind, Value};
+use memloom_llvm::machine::{Function, Instruction, Memory, Place};
+use memloom_records::{Origin, symbols};
+use memloom_weaver::Reach;
+
+/// How many values the search for a pointer's objects looks at.
+const SEARCH_LIMIT: usize = 48;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Target<'a> {
+    Protected,
+    PlainObject(Global<'a>),
+    Device(u32),
+    Object,
+    Anything,
+}
+
+impl Target<'_> {
+    pub fn reach(self) -> Reach {
+        match self {
+            Self::Protected => Reach::Protected,
+            Self::PlainObject(_) | Self::Device(_) => Reach::Plain,
+            Self::Object => Reach::Object,
+            Self::Anything => Reach::Anything,
+        }
+    }
+
+    fn or(self, other: Self) -> Self {
+        match (self, other) {
+            _ if self == other => self,
+            (Self::Anything | Self::Device(_), _) | (_, Self::Anything | Self::Device(_)) => {
+                Self::Anything
+            }
+            _ => Self::Object,
+        }
+    }
+}
+
+pub struct Classified<'a> {
+    pub target: Target<'a>,
+    pub origin: Origin,
+    pub is_ordered: bool,
+}
+
+pub fn classify<'a>(
+    function: &'a Function,
+    access: Instruction<'a>,
+    on_stack: bool,
+    is_store: bool,
+) -> Classified<'a> {
+    let (facts, memory) = (access.facts(), access.memory());
+    let is_frame = facts.sets_up_frame || facts.destroys_frame;
+    let is_ordered = !is_frame
+        && (memory.is_empty() || memory.iter().any(|each| each.is_volatile || each.is_atomic));
+    let target = match memory.iter().map(|each| target(function.ir(), each)).reduce(Target::or) {
+        _ if on_stack => Target::Protected,
+        None => Target::Anything,
+        Some(Target::Object) if memory.iter().any(|each| each.is_volatile) => Target::Anything,
+        Some(target) => target,
+    };
+    let origin = match memory.first().map(|each| each.place) {
+        _ if function.is_outlined() => Origin::Outlined,
+        _ if is_frame => Origin::Frame,
+        Some(Place::Spill) => Origin::Spill,
+        Some(Place::Fixed) if is_store && function.ir().is_variadic() => Origin::Varargs,
+        Some(Place::Fixed | Place::OutgoingArgument) => Origin::StackArgument,
+        Some(Place::JumpTable) => Origin::JumpTable,
+        Some(Place::Constants) => Origin::ConstantPool,
+        _ => Origin::Program,
+    };
+    Classified { target, origin, is_ordered }
+}
+
+fn target<'a>(function: ir::Function<'a>, memory: &Memory<'a>) -> Target<'a> {
+    match memory.place {
+        Place::Unknown => Target::Object,
+        Place::Ir { pointer, offset } => match function.fixed_address(pointer) {
+            Some(address) => Target::Device(address.wrapping_add_signed(offset) as u32),
+            None => objects_of(pointer),
+        },
+        _ => Target::Protected,
+    }
+}
+
+fn objects_of(pointer: Value<'_>) -> Target<'_> {
+    let (mut seen, mut next) = (vec![pointer], 0);
+    let mut found = None;
+    while let Some(&value) = seen.get(next) {
+        next += 1;
+        let (sources, target) = match value.kind() {
+            _ if seen.len() > SEARCH_LIMIT => (vec![], Some(Target::Object)),
+            Kind::Offset(base) => (vec![base], None),
+            Kind::OneOf(values) => (values, None),
+            Kind::Local => (vec![], Some(Target::Protected)),
+            Kind::Global(global) => (vec![], Some(object(global))),
+            Kind::Cast(number) if is_device_number(number) => (vec![], Some(Target::Anything)),
+            _ => (vec![], Some(Target::Object)),
+        };
+        found = found.into_iter().chain(target).reduce(Target::or);
+        for source in sources.into_iter().take(SEARCH_LIMIT + 1) {
+            seen.extend((!seen.contains(&source)).then_some(source));
+        }
+    }
+    found.unwrap_or(Target::Object)
+}
+
+/// Pointers such as `(void *)1` and `(void *)-1` are markers, not addresses.
+fn is_device_number(value: Value) -> bool {
+    let constant = match value.kind() {
+        // The code generator hides a large constant behind a cast, to load it only once.
+        Kind::OneOf(values) if values.len() == 1 => values[0].kind(),
+        kind => kind,
+    };
+    matches!(constant, Kind::Integer(number) if !(-256..256).contains(&(number as i32)))
+}
+
+fn object(global: Global<'_>) -> Target<'_> {
+    match global.section() {
+        _ if !global.has_final_definition() => Target::Object,
+        None => Target::Protected,
+        Some(name) if name.starts_with(symbols::PLAIN_SECTION_PREFIX) => {
+            Target::PlainObject(global)
+        }
+        Some(_) => Target::Object,
+    }
+}
+
+/// Whether a `memcpy`, `memmove` or `memset` in this function is volatile or names a device.
+pub fn copies_with_devices(function: ir::Function) -> bool {
+    function.instructions().any(|instruction| {
+        let Kind::Call { callee, arguments } = instruction.kind() else { return false };
+        let name = callee.name();
+        let routine = name.strip_prefix("llvm.").unwrap_or(&name).split('.').next();
+        let is_volatile =
+            matches!(arguments.get(3).map(|flag| flag.kind()), Some(Kind::Integer(1)));
+        routine.is_some_and(|routine| COPYING_ROUTINES.contains(&routine))
+            && (is_volatile
+                || arguments.iter().any(|&pointer| objects_of(pointer) == Target::Anything))
+    })
+}
+
+/// The runtime has a twin of each, with this prefix, that range-checks every access.
+pub const COPYING_ROUTINES: [&str; 3] = ["memcpy", "memmove", "memset"];
+pub const RANGE_CHECKED_PREFIX: &str = "__memloom_volatile_";
