@@ -104,6 +104,13 @@ fn complete(command: &mut LinkCommand, request: &Request, support: &Path) -> Res
     }
     command.arguments.splice(0..0, first);
     let libraries = [picolibc.join("libc.a"), picolibc.join("libsemihost.a"), gcc.join("libgcc.a")];
+    // Debian's libm.a and libg.a are empty but for a member that is built for RV64.
+    let placeholders = ["libm.a", "libg.a"].map(|name| picolibc.join(name));
+    for argument in &mut command.arguments {
+        if matches!(argument, Argument::File(path) if placeholders.contains(path)) {
+            *argument = Argument::File(libraries[0].clone());
+        }
+    }
     // Ours replaces some members of picolibc's, so it comes before them wherever they are.
     let is_picolibc = |argument: &Argument| matches!(argument, Argument::File(path) if path.starts_with(picolibc) && path.extension().is_some_and(|kind| kind == "a"));
     let position =
