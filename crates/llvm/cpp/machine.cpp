@@ -159,9 +159,11 @@ bool ml_block_is_entered_indirectly(MachineBasicBlock *block) {
   return block->hasAddressTaken() || block->isEHPad() || block->isInlineAsmBrIndirectTarget();
 }
 
-double ml_block_frequency(Pass *pass, MachineBasicBlock *block) {
+// All at once, because the lazy analysis starts afresh each time it is asked.
+void ml_function_frequencies(MachineFunction *function, Pass *pass, void *sink, Sink<double> add) {
   auto &frequencies = pass->getAnalysis<LazyMachineBlockFrequencyInfoPass>().getBFI();
-  return frequencies.getBlockFreqRelativeToEntryBlock(block);
+  for (MachineBasicBlock &block : *function)
+    add(sink, frequencies.getBlockFreqRelativeToEntryBlock(&block));
 }
 
 MachineBasicBlock *ml_block_add_behind(MachineBasicBlock *block) {

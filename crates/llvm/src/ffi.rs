@@ -156,7 +156,7 @@ unsafe extern "C" {
     pub fn ml_block_instructions(block: Handle, sink: Handle, add: Sink<Handle>);
     pub fn ml_block_live(block: Handle, at_end: bool, sink: Handle, add: Sink<u32>);
     pub fn ml_block_is_entered_indirectly(block: Handle) -> bool;
-    pub fn ml_block_frequency(pass: Handle, block: Handle) -> f64;
+    pub fn ml_function_frequencies(function: Handle, pass: Handle, sink: Handle, add: Sink<f64>);
     pub fn ml_block_add_behind(block: Handle) -> Handle;
     pub fn ml_instruction_facts(instruction: Handle) -> InstructionFacts;
     pub fn ml_instruction_block(instruction: Handle) -> Handle;

@@ -193,6 +193,13 @@ impl Function {
         self.blocks_from(ffi::ml_function_blocks, self.raw())
     }
 
+    /// For each of [`Self::blocks`], an estimate of how often it runs in one call.
+    pub fn block_frequencies(&self) -> Vec<f64> {
+        let MachineContext { function, pass } = self.context;
+        // SAFETY: the function and the pass are alive, and every pass requires this analysis.
+        ffi::collect(|sink, add| unsafe { ffi::ml_function_frequencies(function, pass, sink, add) })
+    }
+
     pub fn jump_table_targets(&self) -> Vec<Block<'_>> {
         self.blocks_from(ffi::ml_function_table_targets, self.raw())
     }
@@ -285,12 +292,6 @@ impl<'a> Block<'a> {
     pub fn is_entered_indirectly(self) -> bool {
         // SAFETY: the block is alive.
         unsafe { ffi::ml_block_is_entered_indirectly(self.1) }
-    }
-
-    /// An estimate of how often it runs for each call of the function.
-    pub fn frequency(self) -> f64 {
-        // SAFETY: the block and the pass are alive, and every pass requires this analysis.
-        unsafe { ffi::ml_block_frequency(self.0.context.pass, self.1) }
     }
 
     /// An empty block right behind this one, with no edges.

@@ -28,6 +28,8 @@ pub fn describe<'a>(function: &'a machine::Function, names: &Names) -> Option<De
     let mut unseen: HashSet<_> = function.jump_table_targets().into_iter().collect();
     let reserved = names.select(|register| function.is_reserved(register));
     let copies_with_devices = LazyCell::new(|| reach::copies_with_devices(function.ir()));
+    let has_choices = function.is_optimised() && blocks.len() > 1;
+    let frequencies = if has_choices { function.block_frequencies() } else { Vec::new() };
     let mut described = Described {
         code: Function {
             blocks: Vec::with_capacity(blocks.len()),
@@ -69,12 +71,11 @@ pub fn describe<'a>(function: &'a machine::Function, names: &Names) -> Option<De
             described.code.steps.push(step);
             described.instructions.push(instruction);
         }
-        let has_choices = function.is_optimised() && blocks.len() > 1;
         described.code.blocks.push(Block {
             steps: first..described.instructions.len(),
             successors: successors.iter().map(|successor| numbers[successor]).collect(),
             live_out,
-            frequency: has_choices.then(|| block.frequency() as f32),
+            frequency: frequencies.get(index).map(|&frequency| frequency as f32),
             entered_unseen: block.is_entered_indirectly() || unseen.contains(&block),
             falls_through,
         });

@@ -22,10 +22,9 @@ pub fn occupy(function: &Function) -> Result<(), String> {
     for instruction in blocks.iter().flat_map(|(_, instructions)| instructions) {
         named |= registers_of(*instruction, names);
     }
-    let count = std::env::var("MLK").map_or(COUNT, |k| k.parse().unwrap());
     let candidates = CANDIDATES.map(Register::from_field).into_iter();
     let kept: Vec<_> =
-        candidates.filter(|&each| !named.contains(each.into())).take(count).collect();
+        candidates.filter(|&each| !named.contains(each.into())).take(COUNT).collect();
     let occupy = |block: Block, first, behind| {
         for register in kept.iter().map(|&register| names.register(register)) {
             block.insert(

@@ -309,7 +309,7 @@ impl<'a> Builder<'a> {
         let mut work: Vec<usize> = (0..self.nodes.len()).collect();
         while let Some(index) = work.pop() {
             let node = &self.nodes[index];
-            let live = (after[index] - node.writes | node.reads) - node.known_dead;
+            let live = ((after[index] - node.writes) | node.reads) - node.known_dead;
             if std::mem::replace(&mut before[index], live) == live {
                 continue;
             }
