@@ -1,6 +1,6 @@
 //! How much memory a program takes, by its section headers.
 
-use memloom_records::symbols::{PROTECTED_END, PROTECTED_START};
+use memloom_records::symbols::{DISTANCE, PROTECTED_END, PROTECTED_START};
 use memloom_testkit::{Elf, Section};
 
 /// The second cells of the image. Those of `.bss` have no section: start-up writes them.
@@ -22,10 +22,11 @@ impl Size {
         let total = |copies: &dyn Fn(&Section) -> usize| {
             elf.sections().iter().map(|section| copies(section) * section.addresses.len()).sum()
         };
-        let protected = match (elf.address(PROTECTED_START), elf.address(PROTECTED_END)) {
-            (Ok(start), Ok(end)) => start..end,
-            _ => 0..0,
-        };
+        let protected =
+            match [DISTANCE, PROTECTED_START, PROTECTED_END].map(|name| elf.address(name)) {
+                [Ok(_), Ok(start), Ok(end)] => start..end,
+                _ => 0..0,
+            };
         let copies_in_ram = |section: &Section| {
             let holds_variables = section.is_writable
                 && !section.name.starts_with(SECOND_CELLS)
