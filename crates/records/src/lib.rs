@@ -1,17 +1,25 @@
 //! The records and symbols that memloom leaves in objects and programs.
 //!
-//! They are all that the compiler, the object rewriter and the audit have in common. Both
+//! They are all that the compiler, the object rewriter and the audit have in common. The
 //! sections are plain sequences of self-contained entries, each with its own version, so the
-//! linker's concatenation of them is well formed. Neither is loaded.
+//! linker's concatenation of them is well formed. None is loaded.
 
 #![forbid(unsafe_code)]
 
+mod layout;
 mod site;
 mod stamp;
 pub mod symbols;
 
+pub use layout::Layout;
 pub use site::{Claim, Origin, Record, SITES_SECTION};
 pub use stamp::{STAMP_SECTION, Stamp};
+
+/// Lists, each with a closing NUL, the plain or undefined symbols that a module touches only by
+/// volatile accesses, so that it hands their addresses to no ordinary access.
+pub const CONTAINED_SECTION: &str = ".memloom.contained";
+/// In that list: a fixed address may reach an ordinary access.
+pub const FIXED_ADDRESS_ESCAPES: &str = "*";
 
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
 pub enum Error {

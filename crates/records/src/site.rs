@@ -50,8 +50,9 @@ impl Origin {
 pub enum Claim {
     /// The range, with the out-of-line code that it branches to, does to encoded memory what
     /// `instruction` does to plain memory. The instruction is uncompressed and its offset is zero,
-    /// since the linker may decide the real one.
-    Encoded { instruction: u32, range_checked: bool, indivisible: bool },
+    /// since the linker may decide the real one. An optional range check is there only for plain
+    /// objects whose addresses escape, so a link that finds none may delete it.
+    Encoded { instruction: u32, range_checked: bool, indivisible: bool, optional_check: bool },
     /// The range is one raw access to the plain object or device at this address.
     Plain { address: u32 },
     /// Control may reach the start from places that the code does not show.
@@ -82,8 +83,10 @@ impl Record {
 
     pub fn to_bytes(&self) -> Vec<u8> {
         let (kind, flags, detail, text) = match &self.claim {
-            Claim::Encoded { instruction, range_checked, indivisible } => {
-                (0, u8::from(*range_checked) | u8::from(*indivisible) << 1, *instruction, "")
+            Claim::Encoded { instruction, range_checked, indivisible, optional_check } => {
+                let flags =
+                    [range_checked, indivisible, optional_check].map(|flag| u8::from(*flag));
+                (0, flags[0] | flags[1] << 1 | flags[2] << 2, *instruction, "")
             }
             Claim::Plain { address } => (1, 0, *address, ""),
             Claim::Entry => (2, 0, 0, ""),
@@ -115,6 +118,7 @@ impl Record {
                     instruction: detail,
                     range_checked: flags & 1 != 0,
                     indivisible: flags & 2 != 0,
+                    optional_check: flags & 4 != 0,
                 },
                 1 => Claim::Plain { address: detail },
                 2 => Claim::Entry,
@@ -141,7 +145,12 @@ mod tests {
     #[test]
     fn version_1_bytes_keep_their_meaning() {
         let bytes = [1, 0, 9, 3, 4, 0, 0, 0x80, 20, 0, 0, 0x80, 0x03, 0x25, 0x05, 0];
-        let claim = Claim::Encoded { instruction: 0x52503, range_checked: true, indivisible: true };
+        let claim = Claim::Encoded {
+            instruction: 0x52503,
+            range_checked: true,
+            indivisible: true,
+            optional_check: false,
+        };
         let record = Record { start: 0x8000_0004, end: 0x8000_0014, origin: Origin::Object, claim };
         assert_eq!(record.to_bytes(), bytes);
         assert_eq!(Record::parse_all(&bytes), Ok(vec![(0, record)]));
