@@ -1,4 +1,4 @@
-use crate::{Format, Op, Register, compressed};
+use crate::{Format, Isa, Op, Register, Xlen, compressed};
 
 /// The three uncompressed instructions that ask the debugger or emulator for a service.
 pub const SEMIHOSTING_CALL: [u32; 3] = [0x01f0_1013, 0x0010_0073, 0x4070_5013];
@@ -42,25 +42,34 @@ impl Scatter {
 fn immediate(format: Format) -> Scatter {
     let (runs, signed): (&[_], _) = match format {
         Format::Immediate | Format::Indexed => (&[(20, 0, 12)], true),
-        Format::Shift => (&[(20, 0, 5)], false),
+        Format::Shift => (&[(20, 0, 6)], false),
         Format::Store => (&[(7, 0, 5), (25, 5, 7)], true),
         Format::Branch => (&[(8, 1, 4), (25, 5, 6), (7, 11, 1), (31, 12, 1)], true),
         Format::Upper => (&[(12, 12, 20)], true),
         Format::Jump => (&[(21, 1, 10), (20, 11, 1), (12, 12, 8), (31, 20, 1)], true),
         Format::Atomic | Format::Reserve => (&[(25, 0, 2)], false),
         Format::Csr | Format::CsrImmediate | Format::Fence => (&[(20, 0, 12)], false),
-        Format::Registers | Format::Bare => (&[], false),
+        Format::Rounded | Format::RoundedUnary => (&[(12, 0, 3)], false),
+        Format::Fused => (&[(12, 0, 3), (27, 3, 5)], false),
+        Format::Registers | Format::Unary | Format::Stack | Format::Pair | Format::Bare => {
+            (&[], false)
+        }
     };
     Scatter { runs, signed }
 }
 
-/// The instruction that starts `bytes`, and its length: 2 or 4.
-pub fn decode(bytes: &[u8]) -> Option<(Instruction, u32)> {
+/// The instruction that starts `bytes`, and its length: 2 or 4. One that names a register which
+/// `isa` lacks does not decode.
+pub fn decode(bytes: &[u8], isa: Isa) -> Option<(Instruction, u32)> {
     let half = u16::from_le_bytes(*bytes.first_chunk()?);
-    if half & 3 != 3 {
-        return Some((compressed::expand(half)?, 2));
-    }
-    Some((Instruction::from_word(u32::from_le_bytes(*bytes.first_chunk()?))?, 4))
+    let (instruction, length) = if half & 3 != 3 {
+        (compressed::expand(half, isa)?, 2)
+    } else {
+        (Instruction::from_word(u32::from_le_bytes(*bytes.first_chunk()?), isa.xlen)?, 4)
+    };
+    let mut registers = instruction.reads().chain(instruction.writes());
+    let has_last_saved = instruction.op.format() != Format::Stack || isa.has(instruction.rs2);
+    (registers.all(|register| isa.has(register)) && has_last_saved).then_some((instruction, length))
 }
 
 impl Instruction {
@@ -68,28 +77,29 @@ impl Instruction {
         Self { op, rd, rs1, rs2, imm }
     }
 
-    pub fn from_word(word: u32) -> Option<Self> {
-        let op = Op::matching(word)?;
+    pub fn from_word(word: u32, xlen: Xlen) -> Option<Self> {
+        let op = Op::matching(word, xlen)?;
         let format = op.format();
         let field =
             |present: bool, at: u32| Register::from_field(u32::from(present) * (word >> at));
-        Some(Self {
+        let instruction = Self {
             op,
             rd: field(format.has_rd(), 7),
             rs1: field(format.has_rs1(), 15),
             rs2: field(format.has_rs2(), 20),
             imm: immediate(format).gather(word),
-        })
+        };
+        instruction.has_word(xlen).then_some(instruction)
     }
 
-    /// The uncompressed encoding, unless the immediate does not fit.
-    pub fn to_word(self) -> Option<u32> {
+    /// The uncompressed encoding, unless there is none or the immediate does not fit.
+    pub fn to_word(self, xlen: Xlen) -> Option<u32> {
         let format = self.op.format();
         let field = |present: bool, register: Register, at: u32| {
             (u32::from(present) * u32::from(register.number())) << at
         };
-        Some(
-            self.op.bits()
+        self.has_word(xlen).then_some(
+            self.op.bits(xlen)?
                 | field(format.has_rd(), self.rd, 7)
                 | field(format.has_rs1(), self.rs1, 15)
                 | field(format.has_rs2(), self.rs2, 20)
@@ -97,15 +107,43 @@ impl Instruction {
         )
     }
 
-    /// The register that the instruction changes; never `zero`.
-    pub fn writes(self) -> Option<Register> {
-        (self.op.format().has_rd() && self.rd != Register::ZERO).then_some(self.rd)
+    /// Rules out what the fields could hold but the specification reserves.
+    fn has_word(self, xlen: Xlen) -> bool {
+        match (self.op, self.op.format()) {
+            (Op::Slliw | Op::Srliw | Op::Sraiw | Op::Roriw, _) => self.imm < 32,
+            (_, Format::Shift) => self.imm < 8 * i32::from(xlen.bytes()),
+            (_, Format::Rounded | Format::RoundedUnary | Format::Fused) => {
+                !matches!(self.rounding_mode(), 5 | 6)
+            }
+            (_, Format::Stack | Format::Pair) => false,
+            _ => true,
+        }
     }
 
-    /// The registers that the instruction names as inputs.
+    /// The field of that name, in the formats that have it. 7 stands for the mode in `fcsr`.
+    pub const fn rounding_mode(self) -> u8 {
+        (self.imm & 7) as u8
+    }
+
+    /// The addend of a fused multiplication and addition.
+    pub const fn rs3(self) -> Register {
+        Register::from_field(self.imm as u32 >> 3)
+    }
+
+    /// The integer register that the instruction changes; never `zero`. An instruction of Zcmp
+    /// can change several, so ask its [expansion](Self::expansion).
+    pub fn writes(self) -> Option<Register> {
+        let is_integer = self.op.format().has_rd() && !self.op.float_operands()[0];
+        (is_integer && self.rd != Register::ZERO).then_some(self.rd)
+    }
+
+    /// The integer registers that the instruction names as inputs. For an instruction of Zcmp,
+    /// ask its [expansion](Self::expansion).
     pub fn reads(self) -> impl Iterator<Item = Register> {
         let format = self.op.format();
-        let first = (format.has_rs1() && format != Format::CsrImmediate).then_some(self.rs1);
-        first.into_iter().chain(format.has_rs2().then_some(self.rs2))
+        let [_, first_is_float, second_is_float] = self.op.float_operands();
+        let has_first = format.has_rs1() && format != Format::CsrImmediate && !first_is_float;
+        let has_second = format.has_rs2() && !second_is_float;
+        has_first.then_some(self.rs1).into_iter().chain(has_second.then_some(self.rs2))
     }
 }

@@ -1,6 +1,6 @@
 use std::fmt;
 
-/// An integer register, `x0` to `x31`.
+/// A register's number. It is an integer register unless [`crate::Op::float_operands`] says not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Register(u8);
 
@@ -8,6 +8,12 @@ const NAMES: [&str; 32] = [
     "zero", "ra", "sp", "gp", "tp", "t0", "t1", "t2", "s0", "s1", "a0", "a1", "a2", "a3", "a4",
     "a5", "a6", "a7", "s2", "s3", "s4", "s5", "s6", "s7", "s8", "s9", "s10", "s11", "t3", "t4",
     "t5", "t6",
+];
+
+const FLOAT_NAMES: [&str; 32] = [
+    "ft0", "ft1", "ft2", "ft3", "ft4", "ft5", "ft6", "ft7", "fs0", "fs1", "fa0", "fa1", "fa2",
+    "fa3", "fa4", "fa5", "fa6", "fa7", "fs2", "fs3", "fs4", "fs5", "fs6", "fs7", "fs8", "fs9",
+    "fs10", "fs11", "ft8", "ft9", "ft10", "ft11",
 ];
 
 impl Register {
@@ -40,6 +46,10 @@ impl Register {
         (self.0 & 31) as usize
     }
 
+    pub const fn name(self, is_float: bool) -> &'static str {
+        if is_float { FLOAT_NAMES[self.index()] } else { NAMES[self.index()] }
+    }
+
     pub fn all() -> impl Iterator<Item = Self> {
         (0..32).map(Self)
     }
@@ -52,6 +62,6 @@ impl Register {
 
 impl fmt::Display for Register {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(NAMES[self.index()])
+        formatter.write_str(self.name(false))
     }
 }

@@ -1,0 +1,58 @@
+//! Zcmp, each of whose instructions does the work of several ordinary ones.
+
+use crate::{Format, Instruction, Op, Register, Xlen};
+
+const ZERO: Register = Register::ZERO;
+const SP: Register = Register::SP;
+/// `ra` and `s0` to `s11`. A register list is a prefix of this.
+const SAVED: [u32; 13] = [1, 8, 9, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27];
+
+pub(crate) fn decode(bits: u32, xlen: Xlen) -> Option<Instruction> {
+    let op = Op::matching(bits, xlen)?;
+    let saved = |index: u32| Register::from_field(SAVED[index as usize]);
+    if op.format() == Format::Pair {
+        let [first, second] = [7, 2].map(|at| saved(1 + (bits >> at & 7)));
+        let is_reserved = op == Op::CmMvsa01 && first == second;
+        return (!is_reserved).then_some(Instruction::new(op, ZERO, first, second, 0));
+    }
+    let count = match bits >> 4 & 15 {
+        0..4 => return None,
+        // No list ends at s10.
+        15 => 13,
+        list => list - 3,
+    };
+    let frame = (count * u32::from(xlen.bytes())).next_multiple_of(16) + 16 * (bits >> 2 & 3);
+    let step = if op == Op::CmPush { -(frame as i32) } else { frame as i32 };
+    Some(Instruction::new(op, SP, SP, saved(count - 1), step))
+}
+
+impl Instruction {
+    /// The ordinary instructions that do what an instruction of Zcmp does. `sp` moves first in a
+    /// push and last in a pop, so that an interrupt finds nothing of value below it.
+    pub fn expansion(self, xlen: Xlen) -> Option<Vec<Instruction>> {
+        let add = |to, from, plus| Self::new(Op::Addi, to, from, ZERO, plus);
+        let (load, store) = if xlen == Xlen::Rv32 { (Op::Lw, Op::Sw) } else { (Op::Ld, Op::Sd) };
+        let list = SAVED.into_iter().rev().map(Register::from_field);
+        let slots = (list.filter(|&register| register <= self.rs2).zip(1..))
+            .map(|(register, place)| (register, self.imm.abs() - place * i32::from(xlen.bytes())));
+        let move_stack = add(SP, SP, self.imm);
+        let (a0, a1) = (Register::A0, Register::A1);
+        Some(match self.op {
+            Op::CmMvsa01 => vec![add(self.rs1, a0, 0), add(self.rs2, a1, 0)],
+            Op::CmMva01s => vec![add(a0, self.rs1, 0), add(a1, self.rs2, 0)],
+            Op::CmPush => {
+                let stores = slots.map(|(value, at)| Self::new(store, ZERO, SP, value, at));
+                [move_stack].into_iter().chain(stores).collect()
+            }
+            Op::CmPop | Op::CmPopret | Op::CmPopretz => {
+                let leave = Self::new(Op::Jalr, ZERO, Register::RA, ZERO, 0);
+                (slots.map(|(value, at)| Self::new(load, value, SP, ZERO, at)))
+                    .chain((self.op == Op::CmPopretz).then_some(add(a0, ZERO, 0)))
+                    .chain([move_stack])
+                    .chain((self.op != Op::CmPop).then_some(leave))
+                    .collect()
+            }
+            _ => return None,
+        })
+    }
+}
