@@ -1,8 +1,9 @@
 //! RISC-V as the weaver's target. `gp` holds D.
 
-use crate::{Format, Instruction, Op, Register};
-use memloom_records::{Claim, symbols};
-use memloom_weaver::{self as weaver, Code, Immediate, Label, RegisterSet, Target};
+use crate::{Format, Instruction, Isa, Op, Register, Xlen};
+use memloom_records::{Claim, Layout, symbols};
+use memloom_weaver::{self as weaver, Code, Immediate, Label, RegisterSet, Target, Treatment, Window};
+use serde::{Deserialize, Serialize};
 
 /// An instruction whose immediate may still be a label or a symbol.
 pub type Symbolic = weaver::Instruction<Op>;
@@ -11,9 +12,11 @@ const MSTATUS: i32 = 0x300;
 const INTERRUPT_ENABLE: u8 = 8;
 const ZERO: weaver::Register = x(0);
 const GP: weaver::Register = x(3);
+/// The weaver's number for `f0`.
+const FIRST_FLOAT: u8 = 32;
 
 const fn x(number: u8) -> weaver::Register {
-    weaver::Register::new(number).expect("RISC-V has 32 registers")
+    weaver::Register::new(number).expect("RISC-V has 32 registers of each kind")
 }
 
 impl From<Register> for weaver::Register {
@@ -36,16 +39,13 @@ impl From<Register> for RegisterSet {
 
 impl Instruction {
     pub fn symbolic(self, immediate: Immediate) -> Symbolic {
-        let format = self.op.format();
-        Symbolic {
-            op: self.op,
-            result: format.has_rd().then_some(self.rd.into()),
-            sources: [
-                format.has_rs1().then_some(self.rs1.into()),
-                format.has_rs2().then_some(self.rs2.into()),
-            ],
-            immediate,
-        }
+        let (format, floats) = (self.op.format(), self.op.float_operands());
+        let operands = [(format.has_rd(), self.rd), (format.has_rs1(), self.rs1), (format.has_rs2(), self.rs2)];
+        let [result, first, second] = std::array::from_fn(|index| {
+            let (is_present, register) = operands[index];
+            is_present.then(|| x(register.number() + if floats[index] { FIRST_FLOAT } else { 0 }))
+        });
+        Symbolic { op: self.op, result, sources: [first, second], immediate }
     }
 }
 
@@ -55,18 +55,8 @@ impl From<Symbolic> for Instruction {
         let [rd, rs1, rs2] = [symbolic.result, symbolic.sources[0], symbolic.sources[1]]
             .map(|register| register.map_or(Register::ZERO, Register::from));
         let imm = if let Immediate::Number(number) = symbolic.immediate { number } else { 0 };
-        Self { op: symbolic.op, rd, rs1, rs2, imm }
+        Self::new(symbolic.op, rd, rs1, rs2, imm)
     }
-}
-
-/// What to record about an access that was woven.
-pub fn encoded_claim(access: Symbolic, range_checked: bool, indivisible: bool) -> Claim {
-    let mut instruction = Instruction::from(access);
-    if matches!(access.op.format(), Format::Indexed | Format::Store) {
-        instruction.imm = 0;
-    }
-    let instruction = instruction.to_word().unwrap_or_default();
-    Claim::Encoded { instruction, range_checked, indivisible }
 }
 
 /// The runtime routine that [`Immediate::Perform`] calls with this link register.
@@ -74,50 +64,89 @@ pub fn perform_routine(link: Register) -> String {
     format!("{}{}", symbols::PERFORM_PREFIX, link.number())
 }
 
-/// Puts D in `gp`.
-pub fn load_distance() -> Symbolic {
-    upper(GP, symbols::DISTANCE)
-}
-
-fn make(
-    op: Op,
-    rd: Option<weaver::Register>,
-    sources: &[weaver::Register],
-    immediate: Immediate,
-) -> Symbolic {
+fn make(op: Op, rd: Option<weaver::Register>, sources: &[weaver::Register], immediate: Immediate) -> Symbolic {
     let sources = [sources.first().copied(), sources.get(1).copied()];
     Symbolic { op, result: rd, sources, immediate }
 }
 
-fn upper(rd: weaver::Register, symbol: &'static str) -> Symbolic {
-    make(Op::Lui, Some(rd), &[], Immediate::High(symbol, 0))
-}
-
-fn status(op: Op, rd: weaver::Register, operand: weaver::Register) -> Symbolic {
-    make(op, Some(rd), &[operand], Immediate::Number(MSTATUS))
+fn compute(op: Op, rd: weaver::Register, sources: &[weaver::Register], number: i32) -> Symbolic {
+    make(op, Some(rd), sources, Immediate::Number(number))
 }
 
 fn branch_if_gp_is_zero(to: Label) -> Symbolic {
     make(Op::Beq, None, &[GP, ZERO], Immediate::Label(to))
 }
 
-fn spill_slot(index: usize) -> Immediate {
-    Immediate::Low(symbols::SPILL, 4 * index as i32)
+/// Relative to the pc, since on RV64 `lui` cannot reach the upper half of the first 4 GiB.
+fn load_address(code: &mut Code<Op>, to: weaver::Register, symbol: &'static str, plus: i32) {
+    let upper = code.label_here();
+    code.push(make(Op::Auipc, Some(to), &[], Immediate::RelativeHigh(symbol, plus)));
+    code.push(make(Op::Addi, Some(to), &[to], Immediate::RelativeLow(upper)));
 }
 
-pub struct Rv32;
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RiscV {
+    pub isa: Isa,
+    pub layout: Layout,
+}
 
-impl Target for Rv32 {
+impl RiscV {
+    /// Puts D in `gp`.
+    pub fn load_distance() -> Symbolic {
+        make(Op::Lui, Some(GP), &[], Immediate::High(symbols::DISTANCE))
+    }
+
+    /// What to record about an access, if it was encoded.
+    pub fn claim(&self, treatment: &Treatment<Op>) -> Option<Claim> {
+        let &Treatment::Encoded { instruction, range_checked, optional_check, indivisible } = treatment else {
+            return None;
+        };
+        let mut instruction = Instruction::from(instruction);
+        if matches!(instruction.op.format(), Format::Indexed | Format::Store) {
+            instruction.imm = 0;
+        }
+        let instruction = instruction.to_word(self.isa.xlen)?;
+        Some(Claim::Encoded { instruction, range_checked, indivisible, optional_check })
+    }
+
+    /// The load and the store of a whole register.
+    pub fn word_ops(&self) -> [Op; 2] {
+        match self.isa.xlen {
+            Xlen::Rv32 => [Op::Lw, Op::Sw],
+            Xlen::Rv64 => [Op::Ld, Op::Sd],
+        }
+    }
+
+    fn spill_offset(&self, slot: usize) -> i32 {
+        slot as i32 * i32::from(self.isa.xlen.bytes())
+    }
+
+    fn spill(&self, register: weaver::Register, slot: usize) -> Symbolic {
+        make(self.word_ops()[1], None, &[GP, register], Immediate::Number(self.spill_offset(slot)))
+    }
+
+    fn reload(&self, register: weaver::Register, slot: usize) -> Symbolic {
+        compute(self.word_ops()[0], register, &[GP], self.spill_offset(slot))
+    }
+}
+
+impl Target for RiscV {
     type Op = Op;
 
-    #[rustfmt::skip]
-    const TEMPORARIES: &[weaver::Register] = &[
-        x(15), x(14), x(13), x(12), x(11), x(10), x(9), x(8),
-        x(18), x(19), x(20), x(21), x(22), x(23), x(24), x(25), x(26), x(27), x(1),
-        x(16), x(17), x(5), x(6), x(7), x(28), x(29), x(30), x(31),
-    ];
     const BRANCH_REACH: u32 = 1 << 12;
     const JUMP_REACH: u32 = 1 << 20;
+
+    #[rustfmt::skip]
+    fn temporaries(&self) -> &[weaver::Register] {
+        const ALL: &[weaver::Register] = &[
+            x(15), x(14), x(13), x(12), x(11), x(10), x(9), x(8),
+            x(18), x(19), x(20), x(21), x(22), x(23), x(24), x(25), x(26), x(27), x(1),
+            x(16), x(17), x(5), x(6), x(7), x(28), x(29), x(30), x(31),
+        ];
+        const EMBEDDED: &[weaver::Register] =
+            &[x(15), x(14), x(13), x(12), x(11), x(10), x(9), x(8), x(1), x(5), x(6), x(7)];
+        if self.isa.is_embedded { EMBEDDED } else { ALL }
+    }
 
     fn bytes(instruction: &Symbolic) -> u32 {
         let may_double = instruction.op.format() == Format::Branch
@@ -129,16 +158,15 @@ impl Target for Rv32 {
         (-2048..2048).contains(&offset)
     }
 
+    fn stride(&self) -> i32 {
+        match self.layout {
+            Layout::Split => 1,
+            Layout::Interleaved => 2,
+        }
+    }
+
     fn add(to: weaver::Register, from: weaver::Register, plus: Immediate) -> Symbolic {
         make(Op::Addi, Some(to), &[from], plus)
-    }
-
-    fn second_address(second: weaver::Register, first: weaver::Register) -> Symbolic {
-        make(Op::Add, Some(second), &[first, GP], Immediate::Number(0))
-    }
-
-    fn first_address(first: weaver::Register, second: weaver::Register) -> Symbolic {
-        make(Op::Sub, Some(first), &[second, GP], Immediate::Number(0))
     }
 
     fn jump(to: Label) -> Symbolic {
@@ -149,61 +177,96 @@ impl Target for Rv32 {
         make(Op::Jal, Some(link), &[], Immediate::Perform)
     }
 
-    fn range_check(
-        code: &mut Code<Op>,
-        (base, offset): (weaver::Register, Immediate),
-        scratch: weaver::Register,
-        plain: Label,
-    ) {
-        code.push(upper(scratch, symbols::PROTECTED_START_NEGATED));
-        code.push(make(Op::Add, Some(scratch), &[scratch, base], Immediate::Number(0)));
-        if offset != Immediate::Number(0) {
-            code.push(Self::add(scratch, scratch, offset));
-        }
-        code.push(make(Op::Bgeu, None, &[scratch, GP], Immediate::Label(plain)));
-    }
-
     fn mask_interrupts(state: weaver::Register) -> Symbolic {
-        status(Op::Csrrci, state, x(INTERRUPT_ENABLE))
+        compute(Op::Csrrci, state, &[x(INTERRUPT_ENABLE)], MSTATUS)
     }
 
     /// Every other bit that `state` has is still set, so this changes only the enable bit.
     fn restore_interrupts(state: weaver::Register) -> Symbolic {
-        status(Op::Csrrs, ZERO, state)
+        compute(Op::Csrrs, ZERO, &[state], MSTATUS)
+    }
+
+    fn second_address(&self, code: &mut Code<Op>, second: weaver::Register, first: weaver::Register) {
+        match (self.layout, self.isa.xlen) {
+            (Layout::Split, _) => code.push(compute(Op::Add, second, &[first, GP], 0)),
+            (Layout::Interleaved, Xlen::Rv32) => code.push(compute(Op::Slli, second, &[first], 1)),
+            (Layout::Interleaved, Xlen::Rv64) => {
+                code.push(compute(Op::Slli, second, &[first], 33));
+                code.push(compute(Op::Srli, second, &[second], 32));
+            }
+        }
+    }
+
+    fn first_address(&self, code: &mut Code<Op>, first: weaver::Register, second: weaver::Register, scratch: weaver::Register) {
+        match self.layout {
+            Layout::Split => code.push(compute(Op::Sub, first, &[second, GP], 0)),
+            // Doubling lost bit 31, which every logical address has.
+            Layout::Interleaved => {
+                code.push(compute(Op::Srli, first, &[second], 1));
+                code.push(compute(Op::Addi, scratch, &[ZERO], 1));
+                code.push(compute(Op::Slli, scratch, &[scratch], 31));
+                code.push(compute(Op::Add, first, &[first, scratch], 0));
+            }
+        }
+    }
+
+    fn data_address(&self, code: &mut Code<Op>, to: weaver::Register, offset: i32) {
+        load_address(code, to, symbols::RUNTIME_DATA, offset);
+    }
+
+    fn range_check(
+        &self,
+        code: &mut Code<Op>,
+        window: Window,
+        (base, offset): (weaver::Register, Immediate),
+        scratch: weaver::Register,
+        to: Label,
+    ) {
+        let (start, branch) = match window {
+            Window::Ram => (symbols::PROTECTED_START, Op::Bgeu),
+            Window::Constants => (symbols::CONSTANTS_START, Op::Bltu),
+        };
+        let number = if let Immediate::Number(number) = offset { Some(number) } else { None };
+        load_address(code, scratch, start, -number.unwrap_or(0));
+        code.push(compute(Op::Sub, scratch, &[base, scratch], 0));
+        if number.is_none() {
+            code.push(Self::add(scratch, scratch, offset));
+        }
+        code.push(make(branch, None, &[scratch, GP], Immediate::Label(to)));
     }
 
     /// `gp` is the one register whose value is known, so it is the first to be free. It receives
     /// the interrupt state and must then become an address, which only a branch can bridge.
     /// Interrupts stay masked until the registers are back, so one spill area is enough.
-    fn borrow(code: &mut Code<Op>, registers: &[weaver::Register]) {
+    fn borrow(&self, code: &mut Code<Op>, registers: &[weaver::Register]) {
         let (were_masked, noted) = (code.label(), code.label());
         code.push(Self::mask_interrupts(GP));
-        code.push(make(Op::Andi, Some(GP), &[GP], Immediate::Number(INTERRUPT_ENABLE.into())));
+        code.push(compute(Op::Andi, GP, &[GP], INTERRUPT_ENABLE.into()));
         code.push(branch_if_gp_is_zero(were_masked));
-        code.push(upper(GP, symbols::SPILL));
-        code.push(make(Op::Sw, None, &[GP, GP], spill_slot(0)));
+        load_address(code, GP, symbols::SPILL, 0);
+        code.push(self.spill(GP, 0));
         code.push(Self::jump(noted));
         code.bind(were_masked);
-        code.push(upper(GP, symbols::SPILL));
-        code.push(make(Op::Sw, None, &[GP, ZERO], spill_slot(0)));
+        load_address(code, GP, symbols::SPILL, 0);
+        code.push(self.spill(ZERO, 0));
         code.bind(noted);
-        for (index, &register) in registers.iter().enumerate() {
-            code.push(make(Op::Sw, None, &[GP, register], spill_slot(index + 1)));
+        for (&register, slot) in registers.iter().zip(1..) {
+            code.push(self.spill(register, slot));
         }
-        code.push(load_distance());
+        code.push(Self::load_distance());
     }
 
-    fn give_back(code: &mut Code<Op>, registers: &[weaver::Register]) {
+    fn give_back(&self, code: &mut Code<Op>, registers: &[weaver::Register]) {
         let were_masked = code.label();
-        code.push(upper(GP, symbols::SPILL));
-        for (index, &register) in registers.iter().enumerate() {
-            code.push(make(Op::Lw, Some(register), &[GP], spill_slot(index + 1)));
+        load_address(code, GP, symbols::SPILL, 0);
+        for (&register, slot) in registers.iter().zip(1..) {
+            code.push(self.reload(register, slot));
         }
-        code.push(make(Op::Lw, Some(GP), &[GP], spill_slot(0)));
+        code.push(self.reload(GP, 0));
         code.push(branch_if_gp_is_zero(were_masked));
-        code.push(load_distance());
-        code.push(status(Op::Csrrsi, ZERO, x(INTERRUPT_ENABLE)));
+        code.push(Self::load_distance());
+        code.push(compute(Op::Csrrsi, ZERO, &[x(INTERRUPT_ENABLE)], MSTATUS));
         code.bind(were_masked);
-        code.push(load_distance());
+        code.push(Self::load_distance());
     }
 }

@@ -3,7 +3,7 @@
 //! Liveness starts from the adapter's live-out sets and is all that correctness rests on. The
 //! loops, the frequencies and the wanted bases only steer choices.
 
-use crate::{Codec, Effect, Function, Register, RegisterSet};
+use crate::{Access, Effect, Function, Register, RegisterSet};
 
 /// How many times the number of blocks the search for loops may visit. It bounds the time that
 /// deep nests take, at the price of treating their outer loops as straight-line code.
@@ -28,7 +28,10 @@ pub(crate) struct Flow {
 }
 
 impl Flow {
-    pub fn of<Op: PartialEq>(function: &Function<Op>, codec: &Codec<Op>) -> Self {
+    pub fn of<Op>(
+        function: &Function<Op>,
+        shared_base: impl Fn(&Access<Op>) -> Option<Register>,
+    ) -> Self {
         let mut predecessors = vec![Vec::new(); function.blocks.len()];
         let mut live_before = vec![RegisterSet::NONE; function.steps.len()];
         for (index, block) in function.blocks.iter().enumerate() {
@@ -42,7 +45,7 @@ impl Flow {
             }
         }
         let base = function.steps.iter().map(|step| match &step.effect {
-            Effect::Access(access) => codec.shared_base(access),
+            Effect::Access(access) => shared_base(access),
             _ => None,
         });
         let order = reverse_postorder(function);

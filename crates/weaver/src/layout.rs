@@ -169,7 +169,8 @@ impl<T: Target> Layout<'_, T> {
             bodies.map(|body| WovenBlock { body, island: Vec::new() }).collect();
         for island in std::mem::take(&mut self.islands).into_iter().rev() {
             let mut code = island.code;
-            let Some(&Piece::New(step, _)) = code.get(1) else { continue };
+            let first = code.iter().find(|piece| matches!(piece, Piece::New(..)));
+            let Some(&Piece::New(step, _)) = first else { continue };
             if island.is_in_the_way {
                 let over = self.label();
                 code.insert(0, Piece::New(step, T::jump(over)));

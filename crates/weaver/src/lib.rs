@@ -28,14 +28,18 @@ mod slots;
 mod target;
 mod walk;
 
-pub use codec::{Codec, Role, Sequence, Value};
+pub use codec::{Codec, PlainMemory, Role, Sequence, Value};
 pub use input::{Access, Block, Effect, Function, Reach, Step};
 pub use output::{Code, Immediate, Instruction, Label, Piece, Site, Treatment, Woven, WovenBlock};
 pub use registers::{Register, RegisterSet};
-pub use target::Target;
+pub use target::{Target, Window};
 
-pub fn weave<T: Target>(function: &Function<T::Op>, codec: &Codec<T::Op>) -> Woven<T::Op> {
-    let flow = flow::Flow::of(function, codec);
-    let pins = pins::choose::<T>(function, &flow);
-    layout::place::<T>(function, walk::walk::<T>(function, codec, &flow, &pins))
+pub fn weave<T: Target>(
+    target: &T,
+    function: &Function<T::Op>,
+    codec: &Codec<T::Op>,
+) -> Woven<T::Op> {
+    let flow = flow::Flow::of(function, |access| codec.shared_base(target, access));
+    let pins = pins::choose(function, &flow, target.temporaries());
+    layout::place::<T>(function, walk::walk(target, function, codec, &flow, &pins))
 }

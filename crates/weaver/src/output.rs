@@ -11,10 +11,12 @@ pub enum Immediate {
     /// The symbolic offset of the access that the instruction stands for.
     AccessOffset,
     Label(Label),
-    /// The upper part of a symbol's value plus a number.
-    High(&'static str, i32),
-    /// The rest of it.
-    Low(&'static str, i32),
+    /// The upper part of a symbol's value.
+    High(&'static str),
+    /// The upper part of the distance to a symbol plus a number.
+    RelativeHigh(&'static str, i32),
+    /// The rest of the distance whose upper part is at this label.
+    RelativeLow(Label),
     /// The runtime routine that performs the next instruction. The result is the link register.
     Perform,
 }
@@ -56,7 +58,13 @@ pub struct Site<Op> {
 
 pub enum Treatment<Op> {
     Raw,
-    Encoded { instruction: Instruction<Op>, range_checked: bool, indivisible: bool },
+    Encoded {
+        instruction: Instruction<Op>,
+        range_checked: bool,
+        /// The range check is only for plain objects whose addresses escape.
+        optional_check: bool,
+        indivisible: bool,
+    },
 }
 
 pub struct Woven<Op> {
@@ -94,14 +102,17 @@ impl<Op> Code<Op> {
         self.inline.push(Piece::Label(label));
     }
 
-    pub(crate) fn label_here(&mut self) -> Label {
+    pub fn label_here(&mut self) -> Label {
         let label = self.label();
         self.bind(label);
         label
     }
 
-    pub(crate) fn stub(&mut self, at: Label, code: impl IntoIterator<Item = Instruction<Op>>) {
-        let code = code.into_iter().map(|instruction| Piece::New(self.step, instruction));
-        self.stubs.push((self.inline.len(), [Piece::Label(at)].into_iter().chain(code).collect()));
+    /// What `write` pushes goes out of line, behind the label.
+    pub(crate) fn stub(&mut self, at: Label, write: impl FnOnce(&mut Self)) {
+        let start = self.inline.len();
+        self.bind(at);
+        write(self);
+        self.stubs.push((start, self.inline.split_off(start)));
     }
 }

@@ -1,12 +1,12 @@
 //! Chooses second addresses to keep in a register throughout a loop, or a whole function.
 //!
 //! A pin is a promise about block boundaries only: a pinned block may assume that the holder is
-//! its base plus D, and each predecessor makes that true if it is not. Within a block the holder
+//! its base's second address, and each predecessor makes that true if it is not. Within a block the holder
 //! may be lost to a call or taken for something else. So a poor choice costs instructions and
 //! never correctness, provided that the holder is free wherever a predecessor must set it.
 
 use crate::flow::Flow;
-use crate::{Effect, Function, Register, RegisterSet, Target};
+use crate::{Effect, Function, Register, RegisterSet};
 
 /// How many free registers a block's other accesses can put to use.
 const COMFORTABLE_SCRATCH: usize = 2;
@@ -72,7 +72,7 @@ impl Summary {
     }
 }
 
-pub(crate) fn choose<T: Target>(function: &Function<T::Op>, flow: &Flow) -> Pins {
+pub(crate) fn choose<Op>(function: &Function<Op>, flow: &Flow, temporaries: &[Register]) -> Pins {
     let count = function.blocks.len();
     let none = vec![Vec::new(); count];
     let mut chooser = Chooser {
@@ -85,7 +85,7 @@ pub(crate) fn choose<T: Target>(function: &Function<T::Op>, flow: &Flow) -> Pins
     };
     for region in flow.loops.iter().chain([&flow.order]) {
         region.iter().for_each(|&block| chooser.inside[block] = true);
-        chooser.pin_region(region, T::TEMPORARIES);
+        chooser.pin_region(region, temporaries);
         region.iter().for_each(|&block| chooser.inside[block] = false);
     }
     chooser.pins

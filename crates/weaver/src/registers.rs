@@ -1,7 +1,8 @@
 use serde::{Deserialize, Serialize};
 use std::ops::{BitAnd, BitOr, BitOrAssign, Sub};
 
-/// An integer register, by the target's number for it.
+/// A register, by the target's number for it. Those from [`Register::COUNT`] on are not integer
+/// registers: they are only ever what an access loads or stores, and no set contains them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Register(u8);
 
@@ -9,7 +10,7 @@ impl Register {
     pub const COUNT: usize = 32;
 
     pub const fn new(number: u8) -> Option<Self> {
-        if (number as usize) < Self::COUNT { Some(Self(number)) } else { None }
+        if (number as usize) < 2 * Self::COUNT { Some(Self(number)) } else { None }
     }
 
     pub const fn number(self) -> u8 {
@@ -29,7 +30,7 @@ impl RegisterSet {
     pub const ALL: Self = Self(u32::MAX);
 
     pub fn contains(self, register: Register) -> bool {
-        self.0 >> register.0 & 1 == 1
+        !(self & register.into()).is_empty()
     }
 
     pub fn len(self) -> usize {
@@ -42,7 +43,7 @@ impl RegisterSet {
 
     pub fn iter(mut self) -> impl Iterator<Item = Register> {
         std::iter::from_fn(move || {
-            let lowest = Register::new(self.0.trailing_zeros() as u8)?;
+            let lowest = Register(std::num::NonZero::new(self.0)?.trailing_zeros() as u8);
             self = self - lowest;
             Some(lowest)
         })
@@ -51,7 +52,7 @@ impl RegisterSet {
 
 impl From<Register> for RegisterSet {
     fn from(register: Register) -> Self {
-        Self(1 << register.0)
+        Self(1u32.checked_shl(register.0.into()).unwrap_or(0))
     }
 }
 

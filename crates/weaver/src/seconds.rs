@@ -2,7 +2,7 @@
 
 use crate::{Effect, Register, RegisterSet, Step};
 
-/// `holder = base + D + excess`
+/// The holder has the second address of `base + excess`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Second {
     pub holder: Register,
@@ -22,9 +22,9 @@ impl Seconds {
         self.0.contains(&Second { holder, base, excess: 0 })
     }
 
-    pub fn set(&mut self, holder: Register, base: Register) {
+    pub fn set(&mut self, holder: Register, base: Register, excess: i32) {
         self.forget(holder.into());
-        self.0.push(Second { holder, base, excess: 0 });
+        self.0.push(Second { holder, base, excess });
     }
 
     pub fn forget(&mut self, changed: RegisterSet) {

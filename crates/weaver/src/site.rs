@@ -2,26 +2,29 @@
 //!
 //! ```text
 //!           borrow registers          if too few are free
-//!           holder = base + D         unless a register has it already
+//!           holder = second address   unless a register has it already
 //!   start:  range check → plain       if the target may be plain and the sequence would be wrong
 //!           mask interrupts           if the access is indivisible
 //!           the codec's sequence      each check → failed
 //!   resume: restore interrupts
 //!   end:    give registers back
 //!
-//!   plain:  the access itself; go to end
+//!   plain:  for a load, range check → back, if it is a protected constant
+//!           the access itself; go to end
 //!   failed: have the runtime perform the access; go to resume
 //! ```
 
+use crate::codec::located;
 use crate::scratch::{NEVER, Outlook, Position};
 use crate::seconds::{Second, Seconds};
 use crate::slots::{self, Destination, Slot, Slots};
 use crate::{
-    Access, Code, Codec, Immediate, Instruction, Label, Piece, Reach, Register, RegisterSet, Role,
-    Sequence, Site, Target, Treatment, Value,
+    Access, Code, Codec, Immediate, Instruction, Label, Piece, PlainMemory, Reach, Register,
+    RegisterSet, Role, Sequence, Site, Target, Treatment, Value, Window,
 };
 
 pub(crate) struct SiteWeaver<'a, T: Target> {
+    pub target: &'a T,
     pub position: Position<'a, T::Op>,
     pub code: &'a mut Code<T::Op>,
     pub seconds: &'a mut Seconds,
@@ -36,6 +39,7 @@ struct Shape<'a, Op> {
     sequence: Option<&'a Sequence<Op>>,
     destination: Destination,
     range_checked: bool,
+    optional_check: bool,
     indivisible: bool,
     /// The address must be formed first, because its offset works with no other base.
     forms_address: bool,
@@ -82,19 +86,25 @@ impl<T: Target> SiteWeaver<'_, T> {
             self.code.inline.push(Piece::Keep(step));
             return Site { step, start, end: self.code.label_here(), treatment: Treatment::Raw };
         }
-        let shape = Self::shape(access, codec);
+        let (target, shape) = (self.target, self.shape(access, codec));
         let mut instruction = access.instruction;
+        let suits = |offset: Immediate, excess: i32| {
+            let offset = from_holder(offset, excess);
+            offset.zip(shape.sequence).is_some_and(|(offset, sequence)| {
+                sequence.takes_offset(target, Value::SecondBase, offset)
+            })
+        };
         let shared_base = self.position.flow.base[step];
         let known = self.seconds.iter().find(|second| {
             Some(second.base) == shared_base
                 && !self.position.operands().contains(second.holder)
-                && Self::second_offset(instruction.immediate, second.excess).is_some()
+                && suits(instruction.immediate, second.excess)
         });
         let (demand, Chosen { holder, mut others, borrowed }) =
             self.choose(&shape, shared_base, known);
 
         if !borrowed.is_empty() {
-            T::borrow(self.code, &borrowed);
+            target.borrow(self.code, &borrowed);
         }
         self.seconds.forget(others.iter().copied().collect());
         let interrupt_state = shape.indivisible.then(|| others.pop()).flatten();
@@ -105,17 +115,24 @@ impl<T: Target> SiteWeaver<'_, T> {
         }
         let second = known.or_else(|| {
             let (holder, base) = (holder?, instruction.sources[0]?);
-            self.code.push(T::second_address(holder, base));
-            self.seconds.set(holder, base);
-            Some(Second { holder, base, excess: 0 })
+            let excess = match instruction.immediate {
+                offset @ Immediate::Number(number) if !suits(offset, 0) => number,
+                _ => 0,
+            };
+            if excess != 0 {
+                self.code.push(T::add(holder, base, Immediate::Number(excess)));
+            }
+            target.second_address(self.code, holder, if excess == 0 { base } else { holder });
+            self.seconds.set(holder, base, excess);
+            Some(Second { holder, base, excess })
         });
 
         let (start, end) = (self.code.label_here(), self.code.label());
-        let mut plain = None;
-        if let (true, Some(base)) = (shape.range_checked, instruction.sources[0]) {
-            let label = *plain.insert(self.code.label());
-            T::range_check(self.code, (base, instruction.immediate), others[0], label);
-        }
+        let checked = instruction.sources[0].filter(|_| shape.range_checked).map(|base| {
+            let (address, plain) = ((base, instruction.immediate), self.code.label());
+            target.range_check(self.code, Window::Ram, address, others[0], plain);
+            (address, plain, self.code.label_here())
+        });
         match (shape.sequence, &demand.slots) {
             (Some(sequence), Some(slots)) => {
                 let registers = Assignment { slots, second, scratch: &others, interrupt_state };
@@ -129,48 +146,57 @@ impl<T: Target> SiteWeaver<'_, T> {
                 self.code.bind(end);
             }
         }
-        if let Some(plain) = plain {
-            self.code.stub(plain, [instruction, T::jump(end)]);
+        if let Some((address, plain, protected)) = checked {
+            let has_window = matches!(
+                codec.plain_memory,
+                PlainMemory::Objects | PlainMemory::Regions { has_constants: false }
+            );
+            self.code.stub(plain, |code| {
+                if has_window && instruction.result.is_some() {
+                    target.range_check(code, Window::Constants, address, others[0], protected);
+                }
+                code.push(instruction);
+                code.push(T::jump(end));
+            });
         }
         if !borrowed.is_empty() {
-            T::give_back(self.code, &borrowed);
+            target.give_back(self.code, &borrowed);
         }
         let spent = holder.filter(|_| !demand.keeps_holder);
         self.seconds.forget(borrowed.iter().copied().chain(spent).collect());
-        let Shape { range_checked, indivisible, .. } = shape;
-        let treatment = Treatment::Encoded { instruction, range_checked, indivisible };
+        let Shape { range_checked, optional_check, indivisible, .. } = shape;
+        let treatment =
+            Treatment::Encoded { instruction, range_checked, optional_check, indivisible };
         Site { step, start, end, treatment }
     }
 
-    fn shape<'a>(access: &Access<T::Op>, codec: &'a Codec<T::Op>) -> Shape<'a, T::Op> {
-        let Instruction { op, result, sources: [base, _], .. } = access.instruction;
-        let sequence = codec.sequence(&op);
-        let forms_address = !access.offset_is_portable;
+    fn shape<'a>(&self, access: &Access<T::Op>, codec: &'a Codec<T::Op>) -> Shape<'a, T::Op> {
+        let Instruction { op, result, sources: [base, _], immediate } = access.instruction;
+        let forms_address = codec.forms_address(self.target, access);
+        let sequence = codec.sequence(&op, forms_address || immediate == Immediate::Number(0));
+        // The runtime makes its own range check.
+        let ordinary = sequence.filter(|_| access.reach == Reach::Object);
+        let needs_check = access.reach == Reach::Anything
+            || ordinary.is_some()
+                && match codec.plain_memory {
+                    PlainMemory::Objects => false,
+                    PlainMemory::Constants => result.is_some(),
+                    PlainMemory::Regions { .. } => true,
+                };
+        let optional_check =
+            !needs_check && ordinary.is_some_and(|sequence| !sequence.suits_plain_objects);
         Shape {
             sequence,
-            destination: match result.filter(|result| T::TEMPORARIES.contains(result)) {
+            destination: match result.filter(|result| self.target.temporaries().contains(result)) {
                 None => Destination::Unusable,
                 result if result == base && !forms_address => Destination::Base,
                 Some(_) => Destination::Free,
             },
-            range_checked: match access.reach {
-                Reach::Anything => true,
-                Reach::Object => sequence.is_some_and(|sequence| !sequence.suits_plain_objects),
-                Reach::Protected | Reach::Plain => false,
-            },
+            range_checked: needs_check || optional_check,
+            optional_check,
             indivisible: sequence
                 .is_some_and(|sequence| access.indivisible || sequence.needs_indivisibility),
             forms_address,
-        }
-    }
-
-    fn second_offset(offset: Immediate, excess: i32) -> Option<Immediate> {
-        match offset {
-            Immediate::Number(number) => number
-                .checked_sub(excess)
-                .filter(|&rest| T::offset_fits(rest))
-                .map(Immediate::Number),
-            symbolic => (excess == 0).then_some(symbolic),
         }
     }
 
@@ -181,7 +207,7 @@ impl<T: Target> SiteWeaver<'_, T> {
         known: Option<Second>,
     ) -> (Demand, Chosen) {
         let Position { function, pins, .. } = self.position;
-        let outlook = Outlook::at(&self.position, self.seconds, T::TEMPORARIES);
+        let outlook = Outlook::at(&self.position, self.seconds, self.target.temporaries());
         let next_use = base.map_or(NEVER, |base| outlook.next_use(base));
         let mut free = outlook.ranked.clone();
         let mut holder = known.map(|second| second.holder);
@@ -211,7 +237,8 @@ impl<T: Target> SiteWeaver<'_, T> {
         free.truncate(wanted);
         let operands = self.position.operands();
         let taken = free.iter().copied().collect::<RegisterSet>() | operands | holder;
-        let others = T::TEMPORARIES.iter().copied().filter(|&register| !taken.contains(register));
+        let others =
+            self.target.temporaries().iter().copied().filter(|&register| !taken.contains(register));
         let borrowed: Vec<Register> = others.take(wanted - free.len()).collect();
         free.extend(&borrowed);
         if needs_holder {
@@ -233,6 +260,7 @@ impl<T: Target> SiteWeaver<'_, T> {
             Value::Base => access.sources[0],
             Value::SecondBase => holder,
             Value::Data => access.sources[1],
+            Value::Loaded => access.result,
             Value::Fixed(register) => Some(register),
             Value::Temporary(temporary) => match slots.of[usize::from(temporary)] {
                 Slot::Destination => access.result,
@@ -240,25 +268,30 @@ impl<T: Target> SiteWeaver<'_, T> {
                 Slot::Scratch(index) => Some(scratch[index]),
             },
         };
-        let second_offset = second
-            .and_then(|second| Self::second_offset(access.immediate, second.excess))
-            .unwrap_or(access.immediate);
+        let second_offset = second.and_then(|second| from_holder(access.immediate, second.excess));
+        let second_offset = second_offset.unwrap_or(access.immediate);
         let failed = self.code.label();
         if let Some(state) = interrupt_state {
             self.code.push(T::mask_interrupts(state));
         }
-        for (role, template) in &sequence.code {
-            self.code.push(Instruction {
-                op: template.op,
-                result: template.result.and_then(register),
-                sources: template.sources.map(|source| source.and_then(register)),
-                immediate: match (role, template.sources[0]) {
-                    (Role::Locate, Some(Value::SecondBase)) => second_offset,
-                    (Role::Locate, _) => access.immediate,
-                    (Role::Check, _) => Immediate::Label(failed),
-                    (Role::Compute, _) => Immediate::Number(template.immediate),
-                },
-            });
+        for &(role, template) in &sequence.code {
+            let result = template.result.and_then(register);
+            let immediate = match (role, template.sources[0], result) {
+                (Role::Anchor, _, Some(result)) => {
+                    self.target.data_address(self.code, result, template.immediate);
+                    continue;
+                }
+                (Role::Locate | Role::Address, Some(base), _) => {
+                    let offset =
+                        if base == Value::SecondBase { second_offset } else { access.immediate };
+                    located(self.target, base, offset, template.immediate)
+                        .expect("the offset was tested")
+                }
+                (Role::Check, ..) => Immediate::Label(failed),
+                _ => Immediate::Number(template.immediate),
+            };
+            let sources = template.sources.map(|source| source.and_then(register));
+            self.code.push(Instruction { op: template.op, result, sources, immediate });
         }
         let result = sequence.result.and_then(|result| register(Value::Temporary(result)));
         if let Some((to, from)) = access.result.zip(result).filter(|(to, from)| to != from) {
@@ -274,11 +307,25 @@ impl<T: Target> SiteWeaver<'_, T> {
         let link = scratch.first().copied().or(holder);
         if let Some(link) = link.filter(|_| sequence.last_check().is_some()) {
             let lost = access.sources[0].zip(holder).filter(|_| slots.base_is_lost);
-            let recovery = lost.map(|(base, holder)| T::first_address(base, holder));
-            let immediate = if lost.is_some() { second_offset } else { access.immediate };
-            let again = [T::perform(link), Instruction { immediate, ..access }, T::jump(resume)];
-            self.code.stub(failed, recovery.into_iter().chain(again));
+            self.code.stub(failed, |code| {
+                let mut again = access;
+                if let Some((base, holder)) = lost {
+                    self.target.first_address(code, base, holder, link);
+                    again.immediate = second_offset;
+                }
+                code.push(T::perform(link));
+                code.push(again);
+                code.push(T::jump(resume));
+            });
         }
+    }
+}
+
+/// An access's offset from the address whose second address a holder has.
+fn from_holder(offset: Immediate, excess: i32) -> Option<Immediate> {
+    match offset {
+        Immediate::Number(number) => number.checked_sub(excess).map(Immediate::Number),
+        symbolic => (excess == 0).then_some(symbolic),
     }
 }
 

@@ -56,7 +56,8 @@ pub(crate) fn assign<Op>(
 
     // Each slot, and the first instruction that may write it.
     let mut slots = vec![(Slot::Destination, destination_from), (Slot::Holder, holder_from)];
-    let mut of = vec![Slot::Destination; sequence.code.len()];
+    // A sequence for offset zero has lost an instruction, and kept its numbers.
+    let mut of = vec![Slot::Destination; sequence.code.len() + 1];
     for (at, (_, instruction)) in sequence.code.iter().enumerate() {
         let Some(value @ Value::Temporary(temporary)) = instruction.result else { continue };
         let is_result = sequence.result == Some(temporary);

@@ -1,41 +1,62 @@
 use crate::{Code, Immediate, Instruction, Label, Register};
 
-/// All that the weaver knows about a target.
+/// One of the two ranges of protected addresses.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Window {
+    Ram,
+    Constants,
+}
+
+/// All that the weaver knows about a target, and about the layout on it.
+///
+/// A layout is a function from an address to its *second address*, from which the cells are
+/// reached: the second cell in the split layout, and both in the interleaved one.
 pub trait Target {
     type Op: Copy + PartialEq;
 
-    /// The registers that may hold a passing value, those with the shortest encodings first.
-    const TEMPORARIES: &[Register];
     /// How many bytes a conditional branch reaches. The assembler lengthens one that must go
     /// further, at a small cost.
     const BRANCH_REACH: u32;
     /// How many bytes a jump reaches. Nothing lengthens it.
     const JUMP_REACH: u32;
 
+    /// The registers that may hold a passing value, those with the shortest encodings first.
+    fn temporaries(&self) -> &[Register];
     /// The most that an instruction can take.
     fn bytes(instruction: &Instruction<Self::Op>) -> u32;
     fn offset_fits(offset: i32) -> bool;
+    /// How far the second address moves when the address moves by one.
+    fn stride(&self) -> i32;
 
     fn add(to: Register, from: Register, plus: Immediate) -> Instruction<Self::Op>;
-    /// `second = first + D`
-    fn second_address(second: Register, first: Register) -> Instruction<Self::Op>;
-    /// `first = second - D`
-    fn first_address(first: Register, second: Register) -> Instruction<Self::Op>;
     fn jump(to: Label) -> Instruction<Self::Op>;
     /// Has the runtime perform the next instruction.
     fn perform(link: Register) -> Instruction<Self::Op>;
-
-    /// Goes to `plain` unless `base + offset` is protected.
-    fn range_check(
-        code: &mut Code<Self::Op>,
-        address: (Register, Immediate),
-        scratch: Register,
-        plain: Label,
-    );
     fn mask_interrupts(state: Register) -> Instruction<Self::Op>;
     fn restore_interrupts(state: Register) -> Instruction<Self::Op>;
 
+    fn second_address(&self, code: &mut Code<Self::Op>, second: Register, first: Register);
+    /// The reverse, for a protected address. `scratch` may be `second`.
+    fn first_address(
+        &self,
+        code: &mut Code<Self::Op>,
+        first: Register,
+        second: Register,
+        scratch: Register,
+    );
+    /// An address in the runtime's data.
+    fn data_address(&self, code: &mut Code<Self::Op>, to: Register, offset: i32);
+    /// Goes to the label if `base + offset` is outside the RAM window, or inside the other.
+    fn range_check(
+        &self,
+        code: &mut Code<Self::Op>,
+        window: Window,
+        address: (Register, Immediate),
+        scratch: Register,
+        to: Label,
+    );
+
     /// Saves live registers, needing neither a free register nor a stack.
-    fn borrow(code: &mut Code<Self::Op>, registers: &[Register]);
-    fn give_back(code: &mut Code<Self::Op>, registers: &[Register]);
+    fn borrow(&self, code: &mut Code<Self::Op>, registers: &[Register]);
+    fn give_back(&self, code: &mut Code<Self::Op>, registers: &[Register]);
 }

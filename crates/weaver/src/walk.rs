@@ -15,6 +15,7 @@ pub(crate) struct Walked<Op> {
 }
 
 pub(crate) fn walk<T: Target>(
+    target: &T,
     function: &Function<T::Op>,
     codec: &Codec<T::Op>,
     flow: &Flow,
@@ -32,7 +33,7 @@ pub(crate) fn walk<T: Target>(
         let mut seconds = inherit(function, flow, block, &seconds_out);
         for pin in &pins.assumed[block] {
             if !seconds.holds_exactly(pin.holder, pin.base) {
-                seconds.set(pin.holder, pin.base);
+                seconds.set(pin.holder, pin.base, 0);
             }
         }
         let mut code = Code::new(walked.label_count);
@@ -43,7 +44,8 @@ pub(crate) fn walk<T: Target>(
             code.step = step;
             if let Effect::Access(access) = &function.steps[step].effect {
                 let (pins, owed) = (&pins.within[block], &pins.owed[block]);
-                let weaver = SiteWeaver::<T> {
+                let weaver = SiteWeaver {
+                    target,
                     position: Position { function, flow, block, step, pins, owed },
                     code: &mut code,
                     seconds: &mut seconds,
@@ -59,8 +61,8 @@ pub(crate) fn walk<T: Target>(
         code.step = first_jump.min(steps.end.saturating_sub(1));
         for pin in &pins.owed[block] {
             if !seconds.holds_exactly(pin.holder, pin.base) {
-                code.push(T::second_address(pin.holder, pin.base));
-                seconds.set(pin.holder, pin.base);
+                target.second_address(&mut code, pin.holder, pin.base);
+                seconds.set(pin.holder, pin.base, 0);
             }
         }
         for step in first_jump..steps.end {
