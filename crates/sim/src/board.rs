@@ -1,18 +1,19 @@
 //! A whole run: the part of QEMU's `virt` board that a program without interrupts needs.
 
+use crate::bits::saturate;
 use crate::memory::RAM_START;
 use crate::semihosting::{Host, Reply};
 use crate::{Bus, Hart, LoadError, Memory, Trap};
-use memloom_riscv::{Instruction, Memory as Access, Op, Register, SEMIHOSTING_CALL};
+use memloom_riscv::{Instruction, Memory as Access, Op, Register, SEMIHOSTING_CALL, Xlen};
 use std::io::{self, Read, Write};
 
 const UART: u32 = 0x1000_0000;
 const UART_LINE_CONTROL: u32 = UART + 3;
 const UART_LINE_STATUS: u32 = UART + 5;
 const UART_LAST: u32 = UART + 7;
-const TRANSMITTER_IDLE: u32 = 0x60;
+const TRANSMITTER_IDLE: u64 = 0x60;
 /// While this bit of the line control is set, the first register is the baud rate's divisor.
-const DIVISOR_LATCH: u32 = 0x80;
+const DIVISOR_LATCH: u64 = 0x80;
 
 #[derive(Clone, Debug)]
 pub struct RunOptions {
@@ -24,7 +25,7 @@ pub struct RunOptions {
     pub limit: u64,
 }
 
-/// An AMO counts as a load and as a store.
+/// An AMO counts as a load and as a store, and a push or a pop as one for each register.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
     pub instructions: u64,
@@ -56,13 +57,13 @@ pub enum RunError {
 struct Board<'a> {
     memory: Memory,
     host: Host<'a>,
-    line_control: u32,
+    line_control: u64,
     uart_error: Option<io::Error>,
 }
 
 impl Board<'_> {
     #[cold]
-    fn load_device(&self, address: u32) -> Option<u32> {
+    fn load_device(&self, address: u32) -> Option<u64> {
         match address {
             UART_LINE_STATUS => Some(TRANSMITTER_IDLE),
             UART_LINE_CONTROL => Some(self.line_control),
@@ -88,26 +89,30 @@ impl Board<'_> {
 
     fn is_semihosting_call(&mut self, pc: u32) -> bool {
         let words = [pc.wrapping_sub(4), pc, pc.wrapping_add(4)];
-        words.map(|address| self.memory.load(address, 4)) == SEMIHOSTING_CALL.map(Some)
+        words.map(|address| self.memory.load(address, 4))
+            == SEMIHOSTING_CALL.map(|word| Some(word.into()))
     }
 
-    /// The `mcause` and `mtval` of a trap.
-    fn describe(&mut self, trap: Trap) -> Option<(u32, u32)> {
-        Some(match trap {
+    /// The `mepc`, `mcause` and `mtval` of a trap.
+    fn describe(&mut self, pc: u32, trap: Trap) -> Option<(u64, u64, u64)> {
+        let (cause, value) = match trap {
+            Trap::Jump { address, .. } => return Some((address, 1, address)),
             Trap::Fetch { pc } | Trap::Illegal { pc } => match self.memory.load(pc, 2) {
-                None => (1, pc),
+                None => (1, pc.into()),
                 Some(half) if half & 3 != 3 => (2, half),
                 Some(_) => (2, self.memory.load(pc, 4)?),
             },
             Trap::Breakpoint { .. } => (3, 0),
-            Trap::Misaligned { pc, address } => {
-                (if self.memory.fetch(pc)?.0.op == Op::LrW { 4 } else { 6 }, address)
-            }
+            Trap::Misaligned { pc, address } => (
+                if matches!(self.memory.fetch(pc)?.0.op, Op::LrW | Op::LrD) { 4 } else { 6 },
+                address,
+            ),
             Trap::Load { address, .. } => (5, address),
             Trap::Store { address, .. } => (7, address),
             Trap::EnvironmentCall { .. } => (11, 0),
             Trap::Limit { .. } | Trap::Arguments { .. } => return None,
-        })
+        };
+        Some((pc.into(), cause, value))
     }
 
     /// Serves or delivers a trap. Returns the program's status if it has ended.
@@ -118,7 +123,8 @@ impl Board<'_> {
         }
         let pc = hart.pc;
         if matches!(trap, Trap::Breakpoint { .. }) && self.is_semihosting_call(pc) {
-            let (number, parameter) = (hart.get(Register::A0), hart.get(Register::A1));
+            let (number, parameter) =
+                (hart.get(Register::A0) as u32, saturate(hart.get(Register::A1)));
             match self.host.serve(&mut self.memory, number, parameter)? {
                 Reply::Value(value) => hart.set(Register::A0, value),
                 Reply::Exit(status) => return Ok(Some(status)),
@@ -128,12 +134,12 @@ impl Board<'_> {
             return Ok(None);
         }
         // QEMU would trap for ever; saying why is more use.
-        let handler = hart.control.handler();
+        let handler = saturate(hart.control.handler());
         if handler == pc || self.memory.fetch(handler).is_none() {
             return Err(RunError::Unhandled(trap));
         }
-        let (cause, value) = self.describe(trap).ok_or(RunError::Unhandled(trap))?;
-        hart.control.enter_trap(pc, cause, value);
+        let (place, cause, value) = self.describe(pc, trap).ok_or(RunError::Unhandled(trap))?;
+        hart.control.enter_trap(place, cause, value);
         hart.pc = handler;
         Ok(None)
     }
@@ -146,7 +152,11 @@ impl Board<'_> {
         limit: u64,
     ) -> Result<(Option<i32>, Counts), RunError> {
         let mut counts = Counts::default();
-        while let Err(trap) = self.run_to_trap(hart, stop, limit, &mut counts) {
+        let run_to_trap = match hart.isa().xlen {
+            Xlen::Rv32 => Self::run_to_trap::<4>,
+            Xlen::Rv64 => Self::run_to_trap::<8>,
+        };
+        while let Err(trap) = run_to_trap(self, hart, stop, limit, &mut counts) {
             if let Some(status) = self.handle(hart, trap)? {
                 return Ok((Some(status), counts));
             }
@@ -156,7 +166,7 @@ impl Board<'_> {
 
     /// The inner loop, apart so that its variables stay in registers.
     #[inline(never)]
-    fn run_to_trap(
+    fn run_to_trap<const WORD: u8>(
         &mut self,
         hart: &mut Hart,
         stop: Option<u32>,
@@ -172,14 +182,16 @@ impl Board<'_> {
             }
             instructions += 1;
             let Some((instruction, length)) = self.fetch(pc) else { break Err(Trap::Fetch { pc }) };
-            match hart.execute_at(pc, self, instruction, length) {
+            match hart.execute_at::<WORD>(pc, self, instruction, length) {
                 Ok(next) => pc = next,
                 Err(trap) => break Err(trap),
             }
             loads += u64::from(ACCESSES[instruction.op as usize][0]);
             stores += u64::from(ACCESSES[instruction.op as usize][1]);
         };
-        (hart.pc, *counts) = (pc, Counts { instructions, loads, stores });
+        let [popped, pushed] = std::mem::take(&mut hart.stack_accesses);
+        hart.pc = pc;
+        *counts = Counts { instructions, loads: loads + popped, stores: stores + pushed };
         result
     }
 }
@@ -191,10 +203,14 @@ const ACCESSES: [[u8; 2]; Op::ALL.len()] = {
     while index < table.len() {
         let op = Op::ALL[index];
         table[op as usize] = match (op, op.memory()) {
-            (Op::LrW, _) | (_, Some(Access::Load { .. })) => [1, 0],
-            (Op::ScW, _) | (_, Some(Access::Store { .. })) => [0, 1],
+            (Op::LrW | Op::LrD, _) | (_, Some(Access::Load { .. } | Access::LoadFloat { .. })) => {
+                [1, 0]
+            }
+            (Op::ScW | Op::ScD, _)
+            | (_, Some(Access::Store { .. } | Access::StoreFloat { .. })) => [0, 1],
             (_, Some(Access::Atomic { .. })) => [1, 1],
-            (_, None) => [0, 0],
+            // The hart counts those of a push or a pop, whose number varies.
+            (_, None | Some(Access::Stack)) => [0, 0],
         };
         index += 1;
     }
@@ -208,17 +224,17 @@ impl Bus for Board<'_> {
     }
 
     #[inline(always)]
-    fn load(&mut self, address: u32, bytes: u8) -> Option<u32> {
+    fn load(&mut self, address: u32, bytes: u8) -> Option<u64> {
         self.memory.load(address, bytes).or_else(|| self.load_device(address))
     }
 
     #[inline(always)]
-    fn store(&mut self, address: u32, bytes: u8, value: u32) -> Option<()> {
+    fn store(&mut self, address: u32, bytes: u8, value: u64) -> Option<()> {
         self.memory.store(address, bytes, value).or_else(|| self.store_device(address, value as u8))
     }
 }
 
-/// Runs a program as `qemu-system-riscv32 -M virt -bios none -semihosting` does: from the start
+/// Runs a program as QEMU with `-M virt -bios none -semihosting` does: from the start
 /// of RAM, whatever its entry point. The UART and the semihosting console write to `stdout`. The
 /// program can open, rename and remove the host's files.
 pub fn run(
@@ -232,7 +248,8 @@ pub fn run(
     let host = Host::new(command_line, stdin, stdout, stderr);
     let mut board =
         Board { memory: Memory::from_elf(elf)?, host, line_control: 0, uart_error: None };
-    let mut hart = Hart::default();
+    let mut hart = Hart::new(board.memory.isa());
+    hart.control.switch_float_off();
     hart.pc = RAM_START;
     let (mut status, start_up) =
         board.run_until(&mut hart, Some(count_from.unwrap_or(RAM_START)), limit)?;

@@ -3,7 +3,9 @@
 //! A call has a number and one parameter, usually the address of a block of words. The calls
 //! that run a shell command or guess where the heap lies are not served.
 
+use crate::bits::{saturate, sign_extend};
 use crate::{Bus, Memory};
+use memloom_riscv::Xlen;
 use std::fs::{self, File};
 use std::io::{self, Cursor, Read, Seek, SeekFrom, Write};
 use std::time::{Instant, SystemTime};
@@ -57,7 +59,7 @@ impl From<io::Error> for Errno {
 }
 
 pub(crate) enum Reply {
-    Value(u32),
+    Value(u64),
     Exit(i32),
     Unsupported,
 }
@@ -81,9 +83,19 @@ pub(crate) struct Host<'a> {
     started: Instant,
 }
 
-fn words<const COUNT: usize>(memory: &Memory, block: u32) -> Result<[u32; COUNT], Errno> {
-    let bytes = memory.bytes(block, 4 * COUNT as u32).ok_or(Errno::BAD_ADDRESS)?;
-    Ok(std::array::from_fn(|index| u32::from_le_bytes(bytes.as_chunks().0[index])))
+fn word(memory: &mut Memory, block: u32, index: usize) -> Result<u64, Errno> {
+    let bytes = memory.isa().xlen.bytes();
+    let address = block.wrapping_add(u32::from(bytes) * index as u32);
+    memory.load(address, bytes).ok_or(Errno::BAD_ADDRESS)
+}
+
+/// Addresses, lengths and handles, none of which is valid beyond 32 bits.
+fn words<const COUNT: usize>(memory: &mut Memory, block: u32) -> Result<[u32; COUNT], Errno> {
+    let mut words = [0; COUNT];
+    for (index, place) in words.iter_mut().enumerate() {
+        *place = saturate(word(memory, block, index)?);
+    }
+    Ok(words)
 }
 
 fn string(memory: &Memory, address: u32) -> Result<&[u8], Errno> {
@@ -137,7 +149,7 @@ impl<'a> Host<'a> {
             _ => {
                 return Ok(self.try_serve(memory, number, parameter).unwrap_or_else(|errno| {
                     self.errno = errno;
-                    Reply::Value(u32::MAX)
+                    Reply::Value(u64::MAX)
                 }));
             }
         }
@@ -146,6 +158,7 @@ impl<'a> Host<'a> {
     }
 
     fn try_serve(&mut self, memory: &mut Memory, number: u32, block: u32) -> Result<Reply, Errno> {
+        let xlen = memory.isa().xlen;
         let value = match number {
             OPEN => {
                 let [name, mode] = words(memory, block)?;
@@ -171,15 +184,15 @@ impl<'a> Host<'a> {
                 self.stdin.read_exact(&mut byte)?;
                 byte[0].into()
             }
-            IS_ERROR => words::<1>(memory, block)?[0] >> 31,
+            IS_ERROR => (sign_extend(word(memory, block, 0)?, xlen.bytes()) < 0).into(),
             IS_TERMINAL => {
                 // The streams are the caller's, so a run does not depend on where they lead.
                 let [handle] = words(memory, block)?;
                 stream(&mut self.streams, handle).map(|_| 0)?
             }
             SEEK => {
-                let [handle, position] = words(memory, block)?;
-                let position = SeekFrom::Start(position.into());
+                let [handle] = words(memory, block)?;
+                let position = SeekFrom::Start(word(memory, block, 1)?);
                 match stream(&mut self.streams, handle)? {
                     Stream::Features(cursor) => cursor.seek(position).map(|_| 0)?,
                     Stream::File(file) => file.seek(position).map(|_| 0)?,
@@ -197,7 +210,10 @@ impl<'a> Host<'a> {
                 let name = std::env::temp_dir().join(name);
                 put_string(memory, address, room, &name.to_string_lossy()).map(|()| 0)?
             }
-            REMOVE => fs::remove_file(path(memory, words::<1>(memory, block)?[0])?).map(|()| 0)?,
+            REMOVE => {
+                let [name] = words(memory, block)?;
+                fs::remove_file(path(memory, name)?).map(|()| 0)?
+            }
             RENAME => {
                 let [from, _, to] = words(memory, block)?;
                 fs::rename(path(memory, from)?, path(memory, to)?).map(|()| 0)?
@@ -208,15 +224,17 @@ impl<'a> Host<'a> {
             COMMAND_LINE => {
                 let [address, room] = words(memory, block)?;
                 put_string(memory, address, room, &self.command_line)?;
-                let length = self.command_line.len() as u32;
+                let length = self.command_line.len() as u64;
                 memory
-                    .store(block.wrapping_add(4), 4, length)
+                    .store(block.wrapping_add(xlen.bytes().into()), xlen.bytes(), length)
                     .map(|()| 0)
                     .ok_or(Errno::BAD_ADDRESS)?
             }
-            EXIT => return Ok(Reply::Exit((block != APPLICATION_EXIT).into())),
-            EXIT_EXTENDED => {
-                let [reason, status] = words(memory, block)?;
+            EXIT if xlen == Xlen::Rv32 => {
+                return Ok(Reply::Exit((block != APPLICATION_EXIT).into()));
+            }
+            EXIT | EXIT_EXTENDED => {
+                let ([reason], status) = (words(memory, block)?, word(memory, block, 1)?);
                 return Ok(Reply::Exit(if reason == APPLICATION_EXIT { status as i32 } else { 1 }));
             }
             ELAPSED => {
@@ -226,7 +244,7 @@ impl<'a> Host<'a> {
             TICK_FREQUENCY => 1_000_000_000,
             _ => return Ok(Reply::Unsupported),
         };
-        Ok(Reply::Value(value))
+        Ok(Reply::Value(value.into()))
     }
 
     /// `mode` counts through `fopen`'s r, rb, r+, r+b, w, wb, w+, w+b, a, ab, a+ and a+b.
