@@ -6,7 +6,7 @@ use std::path::Path;
 use object::read::archive::ArchiveFile;
 
 use crate::Error;
-use crate::elf::{defined_globals, parse_header};
+use crate::elf::{class_of, defined_symbols};
 
 const HEADER_SIZE: usize = size_of::<object::archive::Header>();
 
@@ -42,7 +42,7 @@ fn read_regular_file(path: &Path) -> std::io::Result<Vec<u8>> {
 }
 
 /// The same members always give the same bytes. The symbol index, which GNU ld needs, covers the
-/// RV32 objects; lld looks into every member itself, and so finds bitcode too.
+/// RISC-V objects; lld looks into every member itself, and so finds bitcode too.
 pub fn write(members: &[Member]) -> Result<Vec<u8>, Error> {
     let mut long_names = Vec::new();
     let mut header_names = Vec::new();
@@ -55,9 +55,9 @@ pub fn write(members: &[Member]) -> Result<Vec<u8>, Error> {
         }
         header_names.push(format!("/{}", long_names.len()));
         long_names.extend(name.bytes().chain(*b"/\n"));
-        if parse_header(data).is_ok() {
-            for (symbol, _) in defined_globals(data)? {
-                symbol_names.extend(symbol.iter().chain(b"\0"));
+        if class_of(data).is_ok() {
+            for symbol in defined_symbols(data)?.iter().filter(|symbol| !symbol.is_local) {
+                symbol_names.extend(symbol.name.iter().chain(b"\0"));
                 symbol_offsets.push(members_size);
             }
         }

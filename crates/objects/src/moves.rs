@@ -100,7 +100,7 @@ fn retarget(
     // Here the symbol finds the `auipc`, and the addend belongs to that instruction's target.
     let is_low_part =
         matches!(relocation.kind, elf::R_RISCV_PCREL_LO12_I | elf::R_RISCV_PCREL_LO12_S);
-    let lies_before_section = i64::from(symbol.value) + i64::from(relocation.addend) < 0;
+    let lies_before_section = i64::from(symbol.value) + relocation.addend < 0;
     if lies_before_section || !names_section && (relocation.addend == 0 || is_low_part) {
         return;
     }
@@ -111,9 +111,9 @@ fn retarget(
         relocation.symbol = labels.at(object, target);
         relocation.addend = 0;
     } else if names_section {
-        relocation.addend = moves.map(target.offset) as i32;
+        relocation.addend = moves.map(target.offset).into();
     } else {
-        relocation.addend = moves.distance(symbol.value, target.offset) as i32;
+        relocation.addend = (moves.distance(symbol.value, target.offset) as i32).into();
     }
 }
 
@@ -128,7 +128,7 @@ impl Place {
     /// What a relocation points at, if this object defines it.
     pub fn of(object: &Object, relocation: &Relocation) -> Option<Place> {
         let symbol = &object.symbols[relocation.symbol];
-        let offset = symbol.value.wrapping_add_signed(relocation.addend);
+        let offset = symbol.value.wrapping_add_signed(relocation.addend.try_into().ok()?);
         Some(Place { section: symbol.section?, offset })
     }
 

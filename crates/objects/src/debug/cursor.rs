@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use memloom_riscv::Xlen;
 use object::elf;
 
 use crate::Error;
@@ -46,6 +47,7 @@ pub enum Width {
     Byte,
     Half,
     Word,
+    Double,
     Leb128,
 }
 
@@ -147,7 +149,7 @@ impl<'a> Cursor<'a> {
         Ok(self.bytes(1)?[0])
     }
 
-    /// A little-endian integer, without relocations.
+    /// The low 32 bits of a little-endian integer, without relocations.
     pub fn integer(&mut self, size: u32) -> Result<u32, Error> {
         Ok(self.bytes(size)?.iter().rev().fold(0, |value, &byte| value << 8 | u32::from(byte)))
     }
@@ -194,10 +196,27 @@ impl<'a> Cursor<'a> {
             Width::Byte => self.integer(1)?,
             Width::Half => self.integer(2)?,
             Width::Word => self.integer(4)?,
+            Width::Double => self.integer(8)?,
             Width::Leb128 => self.leb128()?,
         };
         let value = self.evaluate(start, stored);
         Ok(Field { section: self.place.section, bytes: start..self.place.offset, value })
+    }
+
+    pub fn address_width(&self) -> Width {
+        match self.source.object.xlen {
+            Xlen::Rv32 => Width::Word,
+            Xlen::Rv64 => Width::Double,
+        }
+    }
+
+    pub fn address_size(&self) -> u32 {
+        self.source.object.xlen.bytes().into()
+    }
+
+    /// A field as wide as an address.
+    pub fn address_field(&mut self) -> Result<Field, Error> {
+        self.field(self.address_width())
     }
 
     /// A field that must be a distance or a size.
@@ -217,8 +236,12 @@ impl<'a> Cursor<'a> {
                 | elf::R_RISCV_SUB8
                 | elf::R_RISCV_SUB16
                 | elf::R_RISCV_SUB32
+                | elf::R_RISCV_SUB64
                 | elf::R_RISCV_SUB_ULEB128 => &mut subtracted,
-                elf::R_RISCV_ADD8 | elf::R_RISCV_ADD16 | elf::R_RISCV_ADD32 => &mut added,
+                elf::R_RISCV_ADD8
+                | elf::R_RISCV_ADD16
+                | elf::R_RISCV_ADD32
+                | elf::R_RISCV_ADD64 => &mut added,
                 _ => {
                     stored = 0;
                     &mut added

@@ -50,7 +50,9 @@ pub fn follow_entries(mut section: Cursor, format: Format, plan: &mut Plan) -> R
 #[derive(Default)]
 struct CommonEntry {
     has_augmentation_data: bool,
-    has_call_sites: bool,
+    /// Without one, it is as wide as an address.
+    code_pointer: Option<Width>,
+    call_sites_pointer: Option<Width>,
 }
 
 impl CommonEntry {
@@ -75,10 +77,11 @@ impl CommonEntry {
         let mut data = entry.block()?;
         for letter in letters {
             match letter {
-                b'L' => common.has_call_sites = read_encoding(&mut data)?,
-                b'P' | b'R' => {
-                    if read_encoding(&mut data)? && *letter == b'P' {
-                        data.skip(4)?;
+                b'L' => common.call_sites_pointer = read_encoding(&mut data)?,
+                b'R' => common.code_pointer = read_encoding(&mut data)?,
+                b'P' => {
+                    if let Some(width) = read_encoding(&mut data)? {
+                        data.field(width)?;
                     }
                 }
                 b'S' => {}
@@ -89,24 +92,27 @@ impl CommonEntry {
     }
 }
 
-/// Whether the pointer that an encoding describes is present. If so it is one word.
-fn read_encoding(cursor: &mut Cursor) -> Result<bool, Error> {
+/// The width of the pointer that an encoding describes, if that is present.
+fn read_encoding(cursor: &mut Cursor) -> Result<Option<Width>, Error> {
     let encoding = DwEhPe(cursor.byte()?);
     match encoding.format() {
-        _ if encoding == DW_EH_PE_omit => Ok(false),
-        DW_EH_PE_absptr | DW_EH_PE_udata4 | DW_EH_PE_sdata4 => Ok(true),
-        _ => Err(cursor.unsupported("an exception table whose entries are not 4 bytes wide")),
+        _ if encoding == DW_EH_PE_omit => Ok(None),
+        DW_EH_PE_absptr => Ok(Some(cursor.address_width())),
+        DW_EH_PE_udata4 | DW_EH_PE_sdata4 => Ok(Some(Width::Word)),
+        DW_EH_PE_udata8 | DW_EH_PE_sdata8 => Ok(Some(Width::Double)),
+        _ => Err(cursor.unsupported("an exception table whose entries are not 4 or 8 bytes wide")),
     }
 }
 
 fn follow_function(mut entry: Cursor, common: &CommonEntry, plan: &mut Plan) -> Result<(), Error> {
-    let start = entry.field(Width::Word)?.address();
+    let pointer = common.code_pointer.unwrap_or(entry.address_width());
+    let start = entry.field(pointer)?.address();
     let Some(start) = start.filter(|start| plan.is_moved(start)) else { return Ok(()) };
-    plan.follow_word(&entry.field(Width::Word)?, Some(start));
+    plan.follow_word(&entry.field(pointer)?, Some(start));
     if common.has_augmentation_data {
         let mut data = entry.block()?;
-        if common.has_call_sites
-            && let Some(table) = data.field(Width::Word)?.address()
+        if let Some(width) = common.call_sites_pointer
+            && let Some(table) = data.field(width)?.address()
         {
             follow_call_sites(entry.source.at(table), start, plan)?;
         }
@@ -139,7 +145,8 @@ fn follow_function(mut entry: Cursor, common: &CommonEntry, plan: &mut Plan) -> 
         }
     }
     // The next entry must stay aligned.
-    let padding = &[Piece::Byte(DW_CFA_nop.0); 3][..growth.wrapping_neg() as usize % 4];
+    let missing = growth.wrapping_neg() % entry.address_size();
+    let padding = &[Piece::Byte(DW_CFA_nop.0); 7][..missing as usize];
     plan.replace(section, entry.place.offset..entry.place.offset, padding);
     Ok(())
 }
@@ -193,20 +200,20 @@ fn skip_rule(entry: &mut Cursor) -> Result<(), Error> {
 
 /// The part of `.gcc_except_table` that says where each call's exceptions land.
 fn follow_call_sites(mut table: Cursor, function: Place, plan: &mut Plan) -> Result<(), Error> {
-    if read_encoding(&mut table)? {
+    if read_encoding(&mut table)?.is_some() {
         return Err(table.unsupported("a landing pad outside its function's section"));
     }
     if DwEhPe(table.byte()?) != DW_EH_PE_omit {
         table.leb128()?; // Where the types are.
     }
-    read_encoding(&mut table)?;
+    let width = read_encoding(&mut table)?.unwrap_or(Width::Word);
     let (_, size) = table.number(Width::Leb128)?;
     let mut sites = table.take(size)?;
     while !sites.is_empty() {
-        let (start, offset) = sites.number(Width::Word)?;
+        let (start, offset) = sites.number(width)?;
         plan.follow_word(&start, Some(function));
-        plan.follow_word(&sites.field(Width::Word)?, Some(function.plus(offset)));
-        let landing_pad = sites.field(Width::Word)?;
+        plan.follow_word(&sites.field(width)?, Some(function.plus(offset)));
+        let landing_pad = sites.field(width)?;
         if landing_pad.value != Value::Constant(0) {
             plan.follow_word(&landing_pad, Some(function));
         }

@@ -67,8 +67,8 @@ fn read_header(unit: &mut Cursor) -> Result<Option<Place>, Error> {
         },
         _ => return Err(unit.unsupported(&format!("DWARF version {version}"))),
     };
-    if address_size != 4 {
-        return Err(unit.damaged("addresses are not 4 bytes wide"));
+    if u32::from(address_size) != unit.address_size() {
+        return Err(unit.damaged("addresses are not as wide as the object's"));
     }
     table.address().map(Some).ok_or_else(|| unit.damaged("a unit has no abbreviations"))
 }
@@ -125,20 +125,23 @@ fn read_abbreviations(mut table: Cursor) -> Result<Abbreviations, Error> {
 /// Steps over an attribute's value, and returns it if it could be an address, a distance or an
 /// offset.
 fn read_value(entries: &mut Cursor, form: DwForm) -> Result<Option<Field>, Error> {
+    let address_width = entries.address_width();
     let mut field = |width| entries.field(width).map(Some);
     let size = match form {
         DW_FORM_data1 | DW_FORM_ref1 | DW_FORM_addrx1 => return field(Width::Byte),
         DW_FORM_data2 | DW_FORM_ref2 | DW_FORM_addrx2 => return field(Width::Half),
-        DW_FORM_data4 | DW_FORM_ref4 | DW_FORM_addrx4 | DW_FORM_addr | DW_FORM_sec_offset => {
+        DW_FORM_data4 | DW_FORM_ref4 | DW_FORM_addrx4 | DW_FORM_sec_offset => {
             return field(Width::Word);
         }
+        DW_FORM_addr => return field(address_width),
+        DW_FORM_data8 => return field(Width::Double),
         DW_FORM_udata | DW_FORM_ref_udata | DW_FORM_addrx => return field(Width::Leb128),
         DW_FORM_flag_present | DW_FORM_implicit_const => 0,
         DW_FORM_flag | DW_FORM_strx1 => 1,
         DW_FORM_strx2 => 2,
         DW_FORM_strx3 => 3,
         DW_FORM_strx4 | DW_FORM_strp | DW_FORM_line_strp | DW_FORM_ref_addr => 4,
-        DW_FORM_data8 | DW_FORM_ref_sig8 => 8,
+        DW_FORM_ref_sig8 => 8,
         DW_FORM_data16 => 16,
         DW_FORM_block1 => entries.integer(1)?,
         DW_FORM_block2 => entries.integer(2)?,
@@ -231,13 +234,13 @@ impl Unit<'_, '_> {
                 DW_FORM_ref1 | DW_FORM_ref2 | DW_FORM_ref4 | DW_FORM_ref_udata if grows => {
                     self.plan.follow_span(field, self.start, self.start.plus(number()?));
                 }
-                DW_FORM_data1 | DW_FORM_data2 | DW_FORM_data4 | DW_FORM_udata
+                DW_FORM_data1 | DW_FORM_data2 | DW_FORM_data4 | DW_FORM_data8 | DW_FORM_udata
                     if specification.is_code_offset() =>
                 {
                     if find(DW_AT_low_pc).is_none() && number()? != 0 {
                         return Err(entries.unsupported("a code offset without DW_AT_low_pc"));
                     }
-                    if specification.form == DW_FORM_data4 {
+                    if matches!(specification.form, DW_FORM_data4 | DW_FORM_data8) {
                         self.plan.follow_word(field, low_pc);
                         continue;
                     }

@@ -72,8 +72,9 @@ impl Position {
             let opcode = Piece::Byte(DW_LNS_fixed_advance_pc.0);
             vec![opcode, Piece::Distance(DistanceField::Half, from, to)]
         } else {
-            let [extended, length, opcode] = [0, 5, DW_LNE_set_address.0].map(Piece::Byte);
-            vec![extended, length, opcode, Piece::Address(to)]
+            let length = 1 + plan.xlen.bytes();
+            let [extended, length, opcode] = [0, length, DW_LNE_set_address.0].map(Piece::Byte);
+            vec![extended, length, opcode, Piece::Address(plan.xlen, to)]
         }
     }
 }
@@ -143,7 +144,7 @@ fn read_step(program: &mut Cursor, header: &Header) -> Result<Step, Error> {
         DwLns(0) => {
             let mut extended = program.block()?;
             match DwLne(extended.byte()?) {
-                DW_LNE_set_address => Step::Set(extended.field(Width::Word)?.address()),
+                DW_LNE_set_address => Step::Set(extended.address_field()?.address()),
                 DW_LNE_end_sequence => Step::EndSequence,
                 _ => Step::Other,
             }

@@ -16,8 +16,8 @@ pub fn follow_address_ranges(mut section: Cursor, plan: &mut Plan) -> Result<(),
         let mut unit = plan.follow_unit(&mut section)?;
         unit.skip(12)?; // The header, padded to the size of a range.
         while !unit.is_empty() {
-            let start = unit.field(Width::Word)?.address();
-            plan.follow_word(&unit.field(Width::Word)?, start);
+            let start = unit.address_field()?.address();
+            plan.follow_word(&unit.address_field()?, start);
         }
     }
     Ok(())
@@ -42,8 +42,9 @@ pub struct Bases {
 impl Bases {
     pub fn indexed_address(&self, source: &Source, index: u32) -> Result<Option<Place>, Error> {
         let complaint = || Error::Damaged("a unit has address indices but no table".to_owned());
-        let entry = self.addresses.ok_or_else(complaint)?.plus(index.wrapping_mul(4));
-        Ok(source.at(entry).field(Width::Word)?.address())
+        let offset = index.wrapping_mul(source.object.xlen.bytes().into());
+        let entry = self.addresses.ok_or_else(complaint)?.plus(offset);
+        Ok(source.at(entry).address_field()?.address())
     }
 }
 
@@ -98,14 +99,14 @@ impl Lists {
 /// Returns whether the list goes on.
 type FollowEntry = fn(&mut Cursor, bool, &mut Bases, &mut Plan) -> Result<bool, Error>;
 
-/// An entry before DWARF 5: two words.
+/// An entry before DWARF 5: two addresses.
 fn follow_pair(
     list: &mut Cursor,
     has_locations: bool,
     bases: &mut Bases,
     plan: &mut Plan,
 ) -> Result<bool, Error> {
-    let (start, end) = (list.field(Width::Word)?, list.field(Width::Word)?);
+    let (start, end) = (list.address_field()?, list.address_field()?);
     match (start.value, end.value) {
         (Value::Constant(0), Value::Constant(0)) => return Ok(false),
         (Value::Constant(u32::MAX), _) => bases.code = end.address(),
@@ -141,7 +142,7 @@ fn follow_tagged_entry(
             return Ok(true);
         }
         DW_LLE_base_address => {
-            bases.code = list.field(Width::Word)?.address();
+            bases.code = list.address_field()?.address();
             return Ok(true);
         }
         DW_LLE_GNU_view_pair if has_locations => {
@@ -156,7 +157,7 @@ fn follow_tagged_entry(
             None
         }
         DW_LLE_start_end => {
-            list.skip(8)?;
+            list.skip(2 * list.address_size())?;
             None
         }
         DW_LLE_offset_pair => {
@@ -167,7 +168,7 @@ fn follow_tagged_entry(
         kind @ (DW_LLE_startx_length | DW_LLE_start_length) => {
             let start = match kind {
                 DW_LLE_startx_length => bases.indexed_address(list.source, list.leb128()?)?,
-                _ => list.field(Width::Word)?.address(),
+                _ => list.address_field()?.address(),
             };
             let (_, length) = list.number(Width::Leb128)?;
             start.map(|start| (start, start.plus(length)))
@@ -176,7 +177,7 @@ fn follow_tagged_entry(
     };
     if let Some((start, end)) = range.filter(|(start, _)| plan.is_moved(start)) {
         let tag = Piece::Byte(DW_LLE_start_end.0 - lacks_default);
-        let pieces = [tag, Piece::Address(start), Piece::Address(end)];
+        let pieces = [tag, Piece::Address(plan.xlen, start), Piece::Address(plan.xlen, end)];
         plan.replace(entry.section, entry.offset..list.place.offset, &pieces);
     }
     if has_locations {

@@ -33,7 +33,7 @@ pub(crate) fn relocate_distances(
     labels: &mut Labels,
 ) -> Result<BTreeMap<usize, Moves>, Error> {
     let source = Source::new(object);
-    let mut plan = Plan::new(moved);
+    let mut plan = Plan::new(object.xlen, moved);
     for (index, section) in object.sections.iter().enumerate() {
         let cursor = source.section(index);
         match section.name.as_str() {

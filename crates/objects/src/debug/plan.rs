@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use memloom_riscv::Xlen;
 use object::elf;
 
 use super::cursor::{Cursor, Field, Value, Width};
@@ -15,7 +16,7 @@ pub enum Piece {
     Nothing,
     Byte(u8),
     Word(u32),
-    Address(Place),
+    Address(Xlen, Place),
     /// A distance in code, which the linker computes.
     Distance(DistanceField, Place, Place),
     /// A word with the distance between two offsets of the edited section itself.
@@ -30,6 +31,7 @@ pub enum DistanceField {
     Byte,
     Half,
     Word,
+    Double,
 }
 
 impl Piece {
@@ -39,6 +41,7 @@ impl Piece {
             Piece::Byte(_)
             | Piece::Distance(DistanceField::Within(_) | DistanceField::Byte, ..) => 1,
             Piece::Distance(DistanceField::Half, ..) => 2,
+            Piece::Distance(DistanceField::Double, ..) | Piece::Address(Xlen::Rv64, _) => 8,
             _ => 4,
         }
     }
@@ -50,13 +53,14 @@ struct Edit {
 }
 
 pub struct Plan<'a> {
+    pub xlen: Xlen,
     moved: &'a BTreeMap<usize, Moves>,
     edits: BTreeMap<usize, Vec<Edit>>,
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(moved: &'a BTreeMap<usize, Moves>) -> Self {
-        Plan { moved, edits: BTreeMap::new() }
+    pub fn new(xlen: Xlen, moved: &'a BTreeMap<usize, Moves>) -> Self {
+        Plan { xlen, moved, edits: BTreeMap::new() }
     }
 
     pub fn is_moved(&self, place: &Place) -> bool {
@@ -81,14 +85,16 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Follows a word that holds a distance from `base`, if that is in moved code.
+    /// Follows a field of four or eight bytes that holds a distance from `base`, if that is in moved code.
     pub fn follow_word(&mut self, field: &Field, base: Option<Place>) {
         if let Some(from) = base.filter(|base| self.is_moved(base))
             && let Some(distance) = field.number()
         {
             let to = from.plus(distance);
             if field.value != (Value::Difference { from, to }) {
-                let piece = Piece::Distance(DistanceField::Word, from, to);
+                let is_double = field.bytes.len() == 8;
+                let width = if is_double { DistanceField::Double } else { DistanceField::Word };
+                let piece = Piece::Distance(width, from, to);
                 self.replace(field.section, field.bytes.clone(), &[piece]);
             }
         }
@@ -175,8 +181,8 @@ fn rebuild(object: &mut Object, index: usize, edits: &[Edit], moves: &Moves, lab
             Piece::Byte(byte) => byte.into(),
             Piece::Word(word) => word,
             Piece::Span(from, to) => moves.distance(from, to),
-            Piece::Address(place) => {
-                relocate(elf::R_RISCV_32, place);
+            Piece::Address(xlen, place) => {
+                relocate(if xlen == Xlen::Rv64 { elf::R_RISCV_64 } else { elf::R_RISCV_32 }, place);
                 0
             }
             Piece::Distance(field, from, to) => {
@@ -185,13 +191,14 @@ fn rebuild(object: &mut Object, index: usize, edits: &[Edit], moves: &Moves, lab
                     DistanceField::Byte => (0, elf::R_RISCV_SET8, elf::R_RISCV_SUB8),
                     DistanceField::Half => (0, elf::R_RISCV_ADD16, elf::R_RISCV_SUB16),
                     DistanceField::Word => (0, elf::R_RISCV_ADD32, elf::R_RISCV_SUB32),
+                    DistanceField::Double => (0, elf::R_RISCV_ADD64, elf::R_RISCV_SUB64),
                 };
                 relocate(plus, to);
                 relocate(minus, from);
                 stored.into()
             }
         };
-        data.extend_from_slice(&stored.to_le_bytes()[..new.size() as usize]);
+        data.extend_from_slice(&u64::from(stored).to_le_bytes()[..new.size() as usize]);
     }
     object.sections[index].data = data;
     object.sections[index].relocations = relocations;

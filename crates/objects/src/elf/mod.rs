@@ -1,4 +1,4 @@
-//! An editable model of a little-endian ELF32 RISC-V relocatable object.
+//! An editable model of a little-endian RISC-V relocatable object, of either class.
 //!
 //! Indices are those of the file and stay valid, because entries are only appended. The sections
 //! that [`Object::write`] derives (symbols, strings, relocations) are left as `SHT_NULL` entries.
@@ -6,14 +6,16 @@
 mod read;
 mod write;
 
+use memloom_riscv::{Isa, Xlen};
 use object::LittleEndian;
 use object::elf::{self, RelocationType, SectionFlags, SectionType, SymbolBind, SymbolType};
 use object::read::elf::AttributesSection;
 
-pub(crate) use read::{Header, defined_globals, parse_header};
+pub(crate) use read::{Header32, Header64, class_of, defined_symbols};
 
 #[derive(Clone, Debug)]
 pub struct Object {
+    pub xlen: Xlen,
     pub flags: u32,
     pub sections: Vec<Section>,
     pub symbols: Vec<Symbol>,
@@ -44,7 +46,7 @@ pub struct Relocation {
     pub offset: u32,
     pub kind: RelocationType,
     pub symbol: usize,
-    pub addend: i32,
+    pub addend: i64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -52,6 +54,8 @@ pub struct Symbol {
     pub name: String,
     pub section: Option<usize>,
     pub value: u32,
+    /// Only a constant of a 64-bit object has any.
+    pub upper_value_bits: u32,
     pub size: u32,
     pub bind: SymbolBind,
     pub kind: SymbolType,
@@ -84,12 +88,18 @@ impl Object {
         self.add_symbol(Symbol { name, section: Some(section), value: offset, ..Symbol::default() })
     }
 
+    /// What the object's code was built for.
+    pub fn isa(&self) -> Isa {
+        let isa = Isa::of(self.xlen, self.architecture().as_deref());
+        Isa { is_embedded: isa.is_embedded || self.flags & elf::EF_RISCV_RVE.0 != 0, ..isa }
+    }
+
     /// `Tag_RISCV_arch`, such as `rv32i2p1_m2p0`.
     pub fn architecture(&self) -> Option<String> {
         const TAG_RISCV_ARCH: u64 = 5;
         let section =
             self.sections.iter().find(|section| section.kind == elf::SHT_RISCV_ATTRIBUTES)?;
-        let vendors = AttributesSection::<Header>::new(LittleEndian, &section.data).ok()?;
+        let vendors = AttributesSection::<Header32>::new(LittleEndian, &section.data).ok()?;
         let mut vendors = vendors.subsections().ok()?.map_while(Result::ok);
         let riscv = vendors.find(|vendor| vendor.vendor() == b"riscv")?;
         let mut scopes = riscv.subsubsections().map_while(Result::ok);

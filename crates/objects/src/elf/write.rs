@@ -2,15 +2,15 @@
 
 use std::borrow::Cow;
 
-use object::write::elf::{FileHeader, Rel, SectionHeader, SectionIndex, Sym, Writer};
+use memloom_riscv::Xlen;
+use object::write::elf::{Encoder, FileHeader, Rel, SectionHeader, SectionIndex, Sym, Writer};
 use object::{Endianness, elf};
 
 use super::{Object, Section};
 use crate::Error;
 
 /// Linkers copy sections out of the file, so `sh_addralign` need not be spent on padding in it.
-const FILE_ALIGNMENT: u64 = 4;
-const RELOCATION_SIZE: u64 = size_of::<elf::Rela32<Endianness>>() as u64;
+const FILE_ALIGNMENT: u64 = 8;
 
 /// A section that goes into the file, followed by its relocation section if it needs one.
 struct Output<'a> {
@@ -28,7 +28,9 @@ impl Object {
         symbol_order.extend(globals);
 
         let mut file = Vec::new();
-        let mut writer = Writer::new(Endianness::Little, false, &mut file);
+        let is_64 = self.xlen == Xlen::Rv64;
+        let relocation_size = Encoder::new(Endianness::Little, is_64, elf::EM_RISCV).rel_size(true);
+        let mut writer = Writer::new(Endianness::Little, is_64, &mut file);
         writer.reserve_file_header();
         writer.reserve_null_section_index();
         let mut placements = Vec::with_capacity(outputs.len());
@@ -85,7 +87,7 @@ impl Object {
                     r_offset: relocation.offset.into(),
                     r_sym: symbol_numbers[relocation.symbol],
                     r_type: relocation.kind,
-                    r_addend: relocation.addend.into(),
+                    r_addend: relocation.addend,
                 };
                 writer.write_relocation(true, &entry);
             }
@@ -99,7 +101,7 @@ impl Object {
                 st_info: elf::SymbolInfo::new(symbol.bind, symbol.kind),
                 st_other: symbol.other,
                 st_shndx: symbol.special_section,
-                st_value: symbol.value.into(),
+                st_value: u64::from(symbol.upper_value_bits) << 32 | u64::from(symbol.value),
                 st_size: symbol.size.into(),
             });
         }
@@ -135,11 +137,11 @@ impl Object {
                     sh_flags: elf::SHF_INFO_LINK | in_group,
                     sh_addr: 0,
                     sh_offset: offset,
-                    sh_size: section.relocations.len() as u64 * RELOCATION_SIZE,
+                    sh_size: section.relocations.len() as u64 * relocation_size,
                     sh_link: symbol_table.0,
                     sh_info: index.0,
-                    sh_addralign: FILE_ALIGNMENT,
-                    sh_entsize: RELOCATION_SIZE,
+                    sh_addralign: self.xlen.bytes().into(),
+                    sh_entsize: relocation_size,
                 });
             }
         }

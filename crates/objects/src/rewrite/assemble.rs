@@ -6,7 +6,7 @@ use crate::elf::{Object, Relocation, Symbol};
 use crate::moves::Moves;
 use memloom_records::{Claim, Origin};
 use memloom_riscv::target::{Symbolic, perform_routine};
-use memloom_riscv::{Format, Instruction, Op, Register, compress};
+use memloom_riscv::{Format, Instruction, Op, Register, Xlen, compress};
 use memloom_weaver::Immediate;
 use object::elf::{self, RelocationType};
 use std::collections::HashMap;
@@ -24,6 +24,8 @@ pub enum Item {
     Transfer(Instruction, usize),
     /// A jump that keeps its four bytes, since it may be part of a table.
     FullJump(Instruction, usize),
+    /// Completes the address that the `auipc` at a label starts.
+    Low(Instruction, usize),
     /// An instruction on behalf of a unit.
     New(usize, Symbolic),
 }
@@ -37,6 +39,7 @@ pub struct Items {
 pub struct Layout<'a> {
     code: &'a Code,
     items: Items,
+    xlen: Xlen,
     may_compress: bool,
     /// By item.
     lengths: Vec<u32>,
@@ -48,7 +51,8 @@ impl<'a> Layout<'a> {
     pub fn of(object: &Object, code: &'a Code, items: Items) -> Self {
         let may_compress = object.flags & elf::EF_RISCV_RVC.0 != 0;
         let offsets = vec![0; items.label_count];
-        let mut layout = Self { code, items, may_compress, lengths: Vec::new(), offsets };
+        let mut layout =
+            Self { code, items, xlen: object.xlen, may_compress, lengths: Vec::new(), offsets };
         layout.lengths = layout.items.list.iter().map(|&item| layout.least_length(item)).collect();
         // Lengths only grow, and the linker only shrinks code, so what fits at the end stays so.
         while layout.lengthen() {}
@@ -66,7 +70,7 @@ impl<'a> Layout<'a> {
             Item::Leave(unit) if self.code.units[unit].link() == Some(Register::ZERO) => 4,
             Item::Leave(_) => 8,
             Item::Transfer(instruction, _) => self.transfer_length(instruction, 0),
-            Item::FullJump(..) => 4,
+            Item::FullJump(..) | Item::Low(..) => 4,
             Item::New(_, new) => match new.immediate {
                 Immediate::Perform => 8,
                 Immediate::Number(_) if self.compressed(new.into()).is_some() => 2,
@@ -80,14 +84,14 @@ impl<'a> Layout<'a> {
     }
 
     fn compressed(&self, instruction: Instruction) -> Option<u16> {
-        self.may_compress.then(|| compress(instruction)).flatten()
+        self.may_compress.then(|| compress(instruction, self.xlen)).flatten()
     }
 
     fn transfer_length(&self, instruction: Instruction, distance: i32) -> u32 {
         let placed = Instruction { imm: distance, ..instruction };
         match () {
             _ if self.compressed(placed).is_some() => 2,
-            _ if placed.to_word().is_some() || instruction.op == Op::Jal => 4,
+            _ if placed.to_word(self.xlen).is_some() || instruction.op == Op::Jal => 4,
             _ => 8,
         }
     }
@@ -177,7 +181,7 @@ impl Emitter<'_> {
         self.object.sections[self.layout.code.section].data.extend_from_slice(bytes);
     }
 
-    fn relocate(&mut self, kind: RelocationType, symbol: usize, addend: i32) {
+    fn relocate(&mut self, kind: RelocationType, symbol: usize, addend: i64) {
         let relocation = Relocation { offset: self.offset(), kind, symbol, addend };
         self.object.sections[self.layout.code.section].relocations.push(relocation);
     }
@@ -198,8 +202,12 @@ impl Emitter<'_> {
     fn instruction(&mut self, instruction: Instruction, length: u32) {
         match self.layout.compressed(instruction).filter(|_| length == 2) {
             Some(half) => self.bytes(&half.to_le_bytes()),
-            None => self
-                .bytes(&instruction.to_word().expect("the weaver's immediates fit").to_le_bytes()),
+            None => self.bytes(
+                &instruction
+                    .to_word(self.layout.xlen)
+                    .expect("the weaver's immediates fit")
+                    .to_le_bytes(),
+            ),
         }
     }
 
@@ -252,13 +260,18 @@ impl Emitter<'_> {
                 let symbol = self.label(label);
                 self.transfer(instruction, length, symbol, 0);
             }
+            Item::Low(instruction, label) => {
+                let symbol = self.label(label);
+                self.relocate(low_part(LOW_PARTS[1], instruction.op), symbol, 0);
+                self.instruction(instruction, length);
+            }
             Item::New(unit, new) => self.new_instruction(unit, new, length),
         }
     }
 
     fn padding(&mut self, length: u32) {
         let zero = Register::ZERO;
-        self.relocate(elf::R_RISCV_ALIGN, 0, length as i32);
+        self.relocate(elf::R_RISCV_ALIGN, 0, length.into());
         if length % 4 == 2 {
             self.bytes(&[0x01, 0x00]);
         }
@@ -267,14 +280,14 @@ impl Emitter<'_> {
         }
     }
 
-    fn call(&mut self, link: Register, symbol: usize, addend: i32) {
+    fn call(&mut self, link: Register, symbol: usize, addend: i64) {
         self.relocate(elf::R_RISCV_CALL_PLT, symbol, addend);
         self.relocate(elf::R_RISCV_RELAX, 0, 0);
         self.instruction(Instruction::new(Op::Auipc, link, Register::ZERO, Register::ZERO, 0), 4);
         self.instruction(Instruction::new(Op::Jalr, link, link, Register::ZERO, 0), 4);
     }
 
-    fn transfer(&mut self, instruction: Instruction, length: u32, symbol: usize, addend: i32) {
+    fn transfer(&mut self, instruction: Instruction, length: u32, symbol: usize, addend: i64) {
         if let Some(op) = instruction.op.opposite_branch().filter(|_| length == 8) {
             let zero = Register::ZERO;
             self.instruction(Instruction { op, imm: 8, ..instruction }, 4);
@@ -297,26 +310,25 @@ impl Emitter<'_> {
 
     fn new_instruction(&mut self, unit: usize, new: Symbolic, length: u32) {
         let instruction = Instruction::from(new);
-        let low = |pair: [RelocationType; 2]| pair[usize::from(new.op.format() == Format::Store)];
         match new.immediate {
             Immediate::Perform => {
                 let routine = self.external(perform_routine(instruction.rd));
                 return self.call(instruction.rd, routine, 0);
             }
-            Immediate::High(name, plus) => {
+            Immediate::High(name) => {
                 let symbol = self.external(name.to_owned());
-                self.relocate(elf::R_RISCV_HI20, symbol, plus);
+                self.relocate(elf::R_RISCV_HI20, symbol, 0);
             }
-            Immediate::Low(name, plus) => {
+            Immediate::RelativeHigh(name, plus) => {
                 let symbol = self.external(name.to_owned());
-                self.relocate(low(LOW_PARTS[0]), symbol, plus);
+                self.relocate(elf::R_RISCV_PCREL_HI20, symbol, plus.into());
             }
             Immediate::AccessOffset => {
                 let Relocation { kind, symbol, addend, .. } = self.operand(unit);
                 let pair = LOW_PARTS.into_iter().find(|pair| pair.contains(&kind));
-                self.relocate(pair.map_or(kind, low), symbol, addend);
+                self.relocate(pair.map_or(kind, |pair| low_part(pair, new.op)), symbol, addend);
             }
-            Immediate::Number(_) | Immediate::Label(_) => {}
+            Immediate::Number(_) | Immediate::Label(_) | Immediate::RelativeLow(_) => {}
         }
         self.instruction(instruction, length);
     }
@@ -328,6 +340,10 @@ const LOW_PARTS: [[RelocationType; 2]; 3] = [
     [elf::R_RISCV_PCREL_LO12_I, elf::R_RISCV_PCREL_LO12_S],
     [elf::R_RISCV_TPREL_LO12_I, elf::R_RISCV_TPREL_LO12_S],
 ];
+
+fn low_part(pair: [RelocationType; 2], op: Op) -> RelocationType {
+    pair[usize::from(op.format() == Format::Store)]
+}
 
 /// Leaves only calls relaxable.
 pub fn forbid_address_relaxation(relocations: &mut Vec<Relocation>) {

@@ -4,7 +4,7 @@ use super::Refusal;
 use super::records::Coverage;
 use crate::elf::{Object, Relocation};
 use crate::moves::Place;
-use memloom_riscv::{Format, Instruction, Op, Register, SEMIHOSTING_CALL};
+use memloom_riscv::{Format, Instruction, Isa, Op, Register, SEMIHOSTING_CALL};
 use object::elf;
 use std::ops::Range;
 
@@ -160,7 +160,7 @@ fn units(
     coverage: &Coverage,
 ) -> Result<Vec<Unit>, Refusal> {
     let section = &object.sections[index];
-    let size = section.data.len() as u32;
+    let (size, isa) = (section.data.len() as u32, object.isa());
     let mut units: Vec<Unit> = Vec::with_capacity(section.data.len() / 3);
     let (mut offset, mut relocation, mut ahead) = (0, 0, landmarks.iter().peekable());
     let (mut is_marked_data, mut object_end, mut is_reached) = (false, 0, false);
@@ -198,7 +198,8 @@ fn units(
         } else {
             let is_pair =
                 here.any(|each| matches!(each.kind, elf::R_RISCV_CALL | elf::R_RISCV_CALL_PLT));
-            instruction(bytes, is_pair).ok_or_else(|| Refusal { offset, reason: unknown(bytes) })?
+            instruction(bytes, is_pair, isa)
+                .ok_or_else(|| Refusal { offset, reason: unknown(bytes) })?
         };
         let count = from_here.iter().take_while(|each| each.offset < offset + length).count();
         let source = match () {
@@ -222,12 +223,12 @@ fn units(
     Ok(units)
 }
 
-fn instruction(bytes: &[u8], is_pair: bool) -> Option<(Kind, u32)> {
-    let (first, length) = memloom_riscv::decode(bytes)?;
+fn instruction(bytes: &[u8], is_pair: bool, isa: Isa) -> Option<(Kind, u32)> {
+    let (first, length) = memloom_riscv::decode(bytes, isa)?;
     if !is_pair {
         return Some((Kind::Single(first), length));
     }
-    let (second, 4) = memloom_riscv::decode(bytes.get(4..)?)? else { return None };
+    let (second, 4) = memloom_riscv::decode(bytes.get(4..)?, isa)? else { return None };
     let is_whole = first.op == Op::Auipc && second.op == Op::Jalr;
     is_whole.then_some((Kind::Pair { scratch: first.rd, link: second.rd }, 8))
 }

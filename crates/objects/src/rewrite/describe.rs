@@ -7,10 +7,10 @@ use super::graph::{SectionGraph, registers};
 use crate::elf::Object;
 use crate::moves::Place;
 use memloom_records::{Claim, Origin};
-use memloom_riscv::target::{Rv32, encoded_claim, load_distance};
+use memloom_riscv::target::RiscV;
 use memloom_riscv::{Instruction, Op, Register};
 use memloom_weaver::{
-    Access, Block, Effect, Function, Immediate, Label, Piece, Reach, RegisterSet, Step, Treatment,
+    Access, Block, Effect, Function, Immediate, Label, Piece, Reach, RegisterSet, Step,
 };
 use object::elf;
 use std::collections::HashMap;
@@ -37,8 +37,11 @@ pub fn weave(object: &Object, code: &Code, graph: &SectionGraph, options: &Optio
 
 impl Describer<'_> {
     fn weave(&self, units: Range<usize>, items: &mut Items) {
-        let woven =
-            memloom_weaver::weave::<Rv32>(&self.function(units.clone()), self.options.codec);
+        let woven = memloom_weaver::weave(
+            self.options.target,
+            &self.function(units.clone()),
+            self.options.codec,
+        );
         let first_label = items.label_count;
         items.label_count += woven.label_count as usize;
         let number = |label: Label| first_label + label.0 as usize;
@@ -59,18 +62,18 @@ impl Describer<'_> {
                 Piece::Label(label) => Item::Label(number(label)),
                 Piece::New(_, instruction) => match instruction.immediate {
                     Immediate::Label(label) => Item::Transfer(instruction.into(), number(label)),
+                    Immediate::RelativeLow(label) => Item::Low(instruction.into(), number(label)),
                     _ => Item::New(index, instruction),
                 },
                 Piece::Redirect(_, label) => self.transfer(index, Some(number(label))),
                 Piece::Keep(_) if self.code.units[index].sets_gp() => {
-                    Item::New(index, load_distance())
+                    Item::New(index, RiscV::load_distance())
                 }
                 Piece::Keep(_) => self.transfer(index, self.target(index)),
             });
         }
         for site in woven.sites {
-            if let Treatment::Encoded { instruction, range_checked, indivisible } = site.treatment {
-                let claim = encoded_claim(instruction, range_checked, indivisible);
+            if let Some(claim) = self.options.target.claim(&site.treatment) {
                 items.records.push((
                     claim,
                     self.origin(units.start + site.step),

@@ -22,10 +22,12 @@ use crate::moves::follow_moves;
 use decode::Code;
 use memloom_records::{Claim, Origin};
 use memloom_riscv::Op;
+use memloom_riscv::target::RiscV;
 use memloom_weaver::{Codec, RegisterSet};
 use std::collections::BTreeMap;
 
 pub struct Options<'a> {
+    pub target: &'a RiscV,
     pub codec: &'a Codec<Op>,
     /// What to call the object in a refusal.
     pub name: &'a str,
@@ -34,6 +36,10 @@ pub struct Options<'a> {
     pub is_library: bool,
     /// Registers that the user keeps for a purpose of their own.
     pub reserved: RegisterSet,
+    /// If the object defines this symbol, a call to the runtime's boot routine comes first there.
+    pub boot_at: Option<&'a str>,
+    /// Deletes the compiler's range checks that are only for plain objects whose addresses escape.
+    pub drops_optional_checks: bool,
 }
 
 /// Why a section cannot be rewritten, and where in it.
@@ -44,6 +50,10 @@ struct Refusal {
 
 /// Returns whether anything changed.
 pub fn rewrite(object: &mut Object, options: &Options) -> Result<bool, Error> {
+    if object.xlen != options.target.isa.xlen {
+        let [found, wanted] = [object.xlen, options.target.isa.xlen].map(|xlen| 8 * xlen.bytes());
+        return Err(Error::Unsupported(format!("an RV{found} object in an RV{wanted} program")));
+    }
     let coverage = records::Coverage::read(object)?;
     let (mut codes, mut refusals) = (Vec::new(), BTreeMap::new());
     let landmarks = decode::landmarks(object);
