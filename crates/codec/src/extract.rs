@@ -3,113 +3,220 @@
 //! The routine runs on many samples. If all take one path, its instructions are replayed on
 //! symbolic values, and each branch on it becomes a check that leaves for the runtime when it
 //! would go the other way. The sequence is therefore right for every input, sampled or not; the
-//! samples only decide which inputs are fast. Whatever does not fit (several paths, a table, a
-//! long path) yields no sequence, and the runtime performs that kind of access.
+//! samples only decide which inputs are fast. Whatever does not fit (several paths, a long one)
+//! yields no sequence, and the runtime performs that kind of access.
 
 use crate::Error;
-use crate::machine::{Machine, is_sample_cell, samples};
+use crate::machine::Machine;
 use crate::simplify::{self, Code};
+use memloom_riscv::target::RiscV;
 use memloom_riscv::{Format, Instruction, Memory, Op, Register};
-use memloom_weaver::{self as weaver, Role, Sequence, Value};
+use memloom_sim::Hart;
+use memloom_weaver::{self as weaver, Role, Sequence, Target, Value};
 use std::collections::HashMap;
+use std::ops::Range;
 
-/// Beyond this many instructions, the gain over a call no longer pays for the room.
-const INLINE_LIMIT: usize = 64;
-const PATH_LIMIT: usize = 200;
-const SAMPLE_COUNT: usize = 512;
+const PATH_LIMIT: usize = 120;
+const SAMPLE_COUNT: usize = 640;
 
 #[derive(Clone, Copy, PartialEq)]
 struct Executed {
     pc: u32,
     instruction: Instruction,
     is_taken: bool,
-    /// The address, if it is an access to something other than the cells.
-    elsewhere: Option<u32>,
+    place: Option<Place>,
+}
+
+/// What an access reaches.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Cells,
+    Stack(u32),
+    /// The codec's tables and state.
+    Data,
+}
+
+/// What a register holds. Anything else, such as a return address, must not reach the result.
+#[derive(Clone, Copy)]
+enum Contents {
+    Value(Value),
+    /// An address in the runtime, as it is linked here.
+    Address(u32),
 }
 
 pub fn sequence(machine: &mut Machine, op: Op) -> Result<Option<Sequence<Op>>, Error> {
-    let (routine, distance) = (machine.routine(op)?, machine.distance);
     let (Some(Memory::Load { bytes, .. }) | Some(Memory::Store { bytes })) = op.memory() else {
         return Ok(None);
     };
+    let (routine, stack, data) =
+        (machine.routine(op)?, machine.stack.clone(), machine.data.clone());
     let mut common = None;
-    let stored = samples(SAMPLE_COUNT + 7).skip(7).map(|(value, _)| value);
-    for (((value, word), stored), lane) in samples(SAMPLE_COUNT).zip(stored).zip(0..) {
+    let stored = machine.samples(SAMPLE_COUNT + 7).skip(7).map(|(value, _)| value);
+    for (((value, word), stored), lane) in machine.samples(SAMPLE_COUNT).zip(stored).zip(0..) {
         machine.put(word, value)?;
         let mut path = Vec::new();
-        let address = word + lane * u32::from(bytes) % 4;
-        let outcome = machine.call(routine, &[address, stored], |instruction, before, after| {
-            let address = before.get(instruction.rs1).wrapping_add_signed(instruction.imm);
-            let is_elsewhere =
-                instruction.op.memory().is_some() && !is_sample_cell(address, distance);
-            let is_taken = after.pc == before.pc.wrapping_add_signed(instruction.imm);
-            let elsewhere = is_elsewhere.then_some(address);
-            let is_taken = is_taken && instruction.op.format() == Format::Branch;
-            path.push(Executed { pc: before.pc, instruction, is_taken, elsewhere });
-        });
-        if outcome.is_err()
+        let mut watch = |instruction: Instruction, before: &Hart, after: &Hart| {
+            let place = instruction.op.memory().map(|_| {
+                match (before.get(instruction.rs1) as u32).wrapping_add_signed(instruction.imm) {
+                    address if stack.contains(&address) => Place::Stack(address),
+                    address if data.contains(&address) => Place::Data,
+                    _ => Place::Cells,
+                }
+            });
+            let is_taken = instruction.op.format() == Format::Branch
+                && after.pc == before.pc.wrapping_add_signed(instruction.imm);
+            path.extend((path.len() <= PATH_LIMIT).then_some(Executed {
+                pc: before.pc,
+                instruction,
+                is_taken,
+                place,
+            }));
+        };
+        let address = word + lane * u32::from(bytes) % u32::from(machine.word_bytes());
+        let arguments = [address.into(), stored, machine.second_address(address).into()];
+        let has_failed = machine.call(routine, &arguments, Some(&mut watch)).is_err();
+        if has_failed
             || path.len() > PATH_LIMIT
             || *common.get_or_insert_with(|| path.clone()) != path
         {
             return Ok(None);
         }
     }
-    let is_load = op.format() == Format::Indexed;
-    let sequence = common.and_then(|path| replay(&path, is_load));
-    let sequence = sequence.and_then(|(code, result)| simplify::simplify(code, result, op));
-    Ok(sequence.filter(|sequence| sequence.code.len() <= INLINE_LIMIT))
+    let path = common.unwrap_or_default();
+    let has_state = path.iter().any(|each| {
+        each.place == Some(Place::Data) && each.instruction.op.format() == Format::Store
+    });
+    let sequence = Replay::new(data, op)
+        .run(&path)
+        .and_then(|(code, result)| simplify::simplify(code, result, op));
+    Ok(sequence.map(|sequence| Sequence { needs_indivisibility: has_state, ..sequence }))
 }
 
-/// Here `Value::Base` still stands for the whole address.
-fn replay(path: &[Executed], is_load: bool) -> Option<(Code, Option<Value>)> {
-    let mut registers: [Option<Value>; 32] = [None; 32];
-    for fixed in [Register::ZERO, Register::GP] {
-        registers[fixed.index()] = Some(Value::Fixed(fixed.into()));
+/// Here `Value::Base` and `Value::SecondBase` still stand for whole addresses.
+struct Replay {
+    registers: [Option<Contents>; 32],
+    stack: HashMap<u32, Option<Contents>>,
+    code: Code,
+    data: Range<u32>,
+    is_load: bool,
+}
+
+impl Replay {
+    fn new(data: Range<u32>, access: Op) -> Self {
+        let is_load = access.format() == Format::Indexed;
+        let mut registers = [None; 32];
+        let known = [
+            (Register::ZERO, Value::Fixed(Register::ZERO.into())),
+            (Register::GP, Value::Fixed(Register::GP.into())),
+            (Register::A0, Value::Base),
+            (Register::A2, Value::SecondBase),
+        ];
+        for (register, value) in
+            known.into_iter().chain((!is_load).then_some((Register::A1, Value::Data)))
+        {
+            registers[register.index()] = Some(Contents::Value(value));
+        }
+        Self { registers, stack: HashMap::new(), code: Code::new(), data, is_load }
     }
-    registers[Register::A0.index()] = Some(Value::Base);
-    registers[Register::A1.index()] = (!is_load).then_some(Value::Data);
-    let mut stack: HashMap<u32, Option<Value>> = HashMap::new();
-    let mut code = Code::new();
-    for &Executed { instruction, is_taken, elsewhere, .. } in path {
-        let Instruction { op, rd, rs1, rs2, imm } = instruction;
-        let (first, second) = (registers[rs1.index()], registers[rs2.index()]);
-        let value = match (op, elsewhere) {
-            (Op::Sw, Some(slot)) if rs1 == Register::SP => {
-                stack.insert(slot, second);
-                continue;
+
+    fn run(mut self, path: &[Executed]) -> Option<(Code, Option<Value>)> {
+        for executed in path {
+            let contents = self.step(executed)?;
+            if let Some(register) = executed.instruction.writes() {
+                self.registers[register.index()] = contents;
             }
-            (Op::Lw, Some(slot)) if rs1 == Register::SP => *stack.get(&slot)?,
-            (_, Some(_)) => return None,
+        }
+        let result = if self.is_load { Some(self.value(Register::A0)?) } else { None };
+        Some((self.code, result))
+    }
+
+    /// The contents of the instruction's result; the outer `None` gives up.
+    fn step(&mut self, executed: &Executed) -> Option<Option<Contents>> {
+        let Instruction { op, rs1, rs2, imm, .. } = executed.instruction;
+        let (first, second) = (self.registers[rs1.index()], self.registers[rs2.index()]);
+        Some(match (op, executed.place, first) {
+            (Op::Sw | Op::Sd, Some(Place::Stack(slot)), None) => {
+                self.stack.insert(slot, second).and(None)
+            }
+            (Op::Lw | Op::Ld, Some(Place::Stack(slot)), None) => *self.stack.get(&slot)?,
             // A jump's target must be fixed: a call, or a return.
-            (Op::Jalr, _) if first.is_some() => return None,
-            (Op::Jal | Op::Jalr | Op::Auipc, _) => None,
-            (Op::Addi, _) if imm == 0 || first.is_none() => first,
-            (Op::Add, _) if rs1 == Register::ZERO => second,
-            _ => {
-                let format = op.format();
-                let role = match format {
-                    Format::Branch => Role::Check,
-                    Format::Registers | Format::Immediate | Format::Shift | Format::Upper => {
-                        Role::Compute
-                    }
-                    Format::Indexed | Format::Store => Role::Compute,
-                    _ => return None,
-                };
-                let source = |present: bool, value: Option<Value>| {
-                    if present { value.map(Some) } else { Some(None) }
-                };
-                let sources = [source(format.has_rs1(), first)?, source(format.has_rs2(), second)?];
-                let result = format.has_rd().then_some(Value::Temporary(code.len() as u8));
-                let op = if is_taken { op.opposite_branch()? } else { op };
-                let immediate = if role == Role::Check { 0 } else { imm };
-                code.push((role, weaver::Instruction { op, result, sources, immediate }));
-                result
+            (_, Some(Place::Stack(_)), _) | (Op::Jalr, _, Some(Contents::Value(_))) => return None,
+            (Op::Jal | Op::Jalr, ..) => None,
+            (Op::Auipc, ..) => Some(Contents::Address(executed.pc.wrapping_add_signed(imm))),
+            (Op::Addi, _, Some(Contents::Address(address))) => {
+                Some(Contents::Address(address.wrapping_add_signed(imm)))
             }
+            (Op::Addi, ..) if imm == 0 || first.is_none() => first,
+            (Op::Add, ..) if rs1 == Register::ZERO => second,
+            _ => self.copy(executed)?.map(Contents::Value),
+        })
+    }
+
+    fn copy(&mut self, executed: &Executed) -> Option<Option<Value>> {
+        let Instruction { op, rs1, rs2, imm, .. } = executed.instruction;
+        let format = op.format();
+        let (role, mut immediate) = match format {
+            Format::Branch => (Role::Check, 0),
+            Format::Registers
+            | Format::Immediate
+            | Format::Shift
+            | Format::Upper
+            | Format::Indexed
+            | Format::Store
+                if op.float_operands() == [false; 3] =>
+            {
+                (Role::Compute, imm)
+            }
+            _ => return None,
         };
-        if instruction.writes().is_some() {
-            registers[rd.index()] = value;
+        let first = match self.registers[rs1.index()] {
+            _ if !format.has_rs1() => None,
+            Some(Contents::Address(address)) if op.memory().is_some() => {
+                let (anchor, offset) = self.near(address.wrapping_add_signed(imm))?;
+                immediate = offset;
+                Some(anchor)
+            }
+            _ => Some(self.value(rs1)?),
+        };
+        let second = if format.has_rs2() { Some(self.value(rs2)?) } else { None };
+        let op = if executed.is_taken { op.opposite_branch()? } else { op };
+        Some(self.push(role, op, [first, second], immediate))
+    }
+
+    fn push(
+        &mut self,
+        role: Role,
+        op: Op,
+        sources: [Option<Value>; 2],
+        immediate: i32,
+    ) -> Option<Value> {
+        let result = op.format().has_rd().then_some(Value::Temporary(self.code.len() as u8));
+        self.code.push((role, weaver::Instruction { op, result, sources, immediate }));
+        result
+    }
+
+    fn value(&mut self, register: Register) -> Option<Value> {
+        match self.registers[register.index()]? {
+            Contents::Value(value) => Some(value),
+            Contents::Address(address) => self.anchor(address),
         }
     }
-    let result = if is_load { Some(registers[Register::A0.index()]?) } else { None };
-    Some((code, result))
+
+    /// Only the runtime's data has the same shape in every program.
+    fn anchor(&mut self, address: u32) -> Option<Value> {
+        let offset = self.data.contains(&address).then(|| (address - self.data.start) as i32)?;
+        self.push(Role::Anchor, Op::Addi, [None; 2], offset)
+    }
+
+    /// An anchor, and an offset from it.
+    fn near(&mut self, address: u32) -> Option<(Value, i32)> {
+        let offset = address.wrapping_sub(self.data.start) as i32;
+        let anchors = self.code.iter().filter(|(role, _)| *role == Role::Anchor);
+        let mut within_reach = anchors.filter_map(|(_, anchor)| {
+            Some((anchor.result?, offset.checked_sub(anchor.immediate)?))
+        });
+        within_reach
+            .find(|&(_, rest)| RiscV::offset_fits(rest))
+            .or_else(|| Some((self.anchor(address)?, 0)))
+    }
 }

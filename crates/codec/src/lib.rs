@@ -1,32 +1,51 @@
 //! Verifies a compiled codec and extracts its inline sequences.
 //!
-//! The runtime has one C routine for each kind of load and store, built on the policy's
+//! The runtime has one C routine for each kind of integer load and store, built on the policy's
 //! `ml_encode` and `ml_decode`. This crate runs them in the simulator: `verify` checks what the
-//! policy claims, and `extract` turns the path that valid cells take into a sequence for the
-//! weaver. So a codec is written once, in C, and every policy takes the same route.
+//! policy claims, `extract` and `simplify` turn the path that valid cells take into a sequence for
+//! the weaver, and `float` builds the floating-point ones from those. So a codec is written once,
+//! in C, and every policy takes the same route.
 
 #![forbid(unsafe_code)]
 
+mod encoder;
 mod extract;
-mod image;
+mod float;
 mod machine;
 mod simplify;
 mod verify;
 
-pub use image::encode_image;
+pub use encoder::Encoder;
+pub use machine::{SAMPLE_BYTES, sample_area};
 
 use machine::Machine;
-use memloom_records::Stamp;
+use memloom_records::{Layout, Stamp};
+use memloom_riscv::target::RiscV;
 use memloom_riscv::{Memory, Op};
-use memloom_weaver::Codec;
+use memloom_weaver::{Codec, PlainMemory, Sequence, Target};
 use serde::{Deserialize, Serialize};
+
+/// Beyond this many instructions, the gain over a call no longer pays for the room.
+const INLINE_LIMIT: usize = 64;
+
+/// What shapes woven code, besides the policy and the architecture.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    pub layout: Layout,
+    /// Constants stay single.
+    pub plain_constants: bool,
+    /// Ordinary pointers may reach plain memory that has no room for second cells.
+    pub checks_everything: bool,
+}
 
 /// All that the compiler and the object rewriter need to know about a policy.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Plan {
     pub stamp: Stamp,
+    pub target: RiscV,
     pub codec: Codec<Op>,
     pub is_bytewise: bool,
+    pub settings: Settings,
 }
 
 impl Plan {
@@ -36,62 +55,90 @@ impl Plan {
     /// the unit's flags, the driver says that the user asked for less.
     pub const DROP_DEBUG_INFORMATION: &str = "memloom-drop-debug-information";
     pub const KEEP_ONLY_LINE_TABLES: &str = "memloom-keep-only-line-tables";
+
+    pub fn has_optional_checks(&self) -> bool {
+        self.codec.has_optional_checks()
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("ml_decode does not undo ml_encode: at address {address:#010x}, {value:#010x} is encoded as {{{:#010x}, {:#010x}}}, {outcome}", cells[0], cells[1])]
-    NotUndone { value: u32, address: u32, cells: [u32; 2], outcome: String },
+    #[error(
+        "ml_decode does not undo ml_encode: at address {address:#010x}, {value:#010x} is encoded as {{{:#010x}, {:#010x}}}, {outcome}",
+        cells[0], cells[1]
+    )]
+    NotUndone { value: u64, address: u32, cells: [u64; 2], outcome: String },
     #[error("ml_encode {outcome} for the value {value:#010x} at address {address:#010x}")]
-    NotEncoded { value: u32, address: u32, outcome: String },
+    NotEncoded { value: u64, address: u32, outcome: String },
     #[error("the policy declares ML_BYTEWISE, but {0}")]
     NotBytewise(String),
     #[error("the runtime has no symbol `{0}`")]
     MissingSymbol(String),
-    #[error("the section at {0:#010x} holds code, which would be encoded with the data around it")]
-    CodeInProtectedMemory(u32),
     #[error(transparent)]
     Load(#[from] memloom_sim::LoadError),
     #[error(transparent)]
     Image(#[from] memloom_objects::Error),
 }
 
-/// `runtime` is the runtime with the policy in it, linked by itself.
-pub fn plan(runtime: &[u8], name: &str) -> Result<Plan, Error> {
-    let mut machine = Machine::new(runtime)?;
+/// `probe` is the runtime with the policy in it, linked by itself. The name shows in messages.
+pub fn plan(probe: &[u8], name: &str, settings: Settings) -> Result<Plan, Error> {
+    let mut machine = Machine::new(probe, settings.layout)?;
+    let target = machine.target;
     let is_bytewise = machine.declares_bytewise()?;
+    let fingerprint = verify::fingerprint(&mut machine, is_bytewise, settings)?;
     verify::round_trips(&mut machine)?;
     if is_bytewise {
         verify::bytewise(&mut machine)?;
     }
-    let word_load = extract::sequence(&mut machine, Op::Lw)?;
+    let mut sequences = integer_sequences(&mut machine, is_bytewise)?;
+    sequences.extend(float::sequences(&machine, &sequences)?);
+    // The rest is for the access's own operands, a holder, an address and the interrupt state.
+    let register_limit = target.temporaries().len().min(17) - 6;
+    sequences.retain(|(_, sequence)| sequence.register_count() <= register_limit);
+    let plain_memory = match settings {
+        Settings { checks_everything: true, plain_constants, .. } => {
+            PlainMemory::Regions { has_constants: plain_constants }
+        }
+        Settings { plain_constants: true, .. } => PlainMemory::Constants,
+        _ => PlainMemory::Objects,
+    };
+    let stamp =
+        Stamp { fingerprint, layout: settings.layout.name().to_owned(), name: name.to_owned() };
+    Ok(Plan { stamp, target, codec: Codec::new(sequences, plain_memory), is_bytewise, settings })
+}
+
+fn integer_sequences(
+    machine: &mut Machine,
+    is_bytewise: bool,
+) -> Result<Vec<(Op, Sequence<Op>)>, Error> {
+    let target = machine.target;
+    let word_load = extract::sequence(machine, target.word_ops()[0])?;
     let mut sequences = Vec::new();
-    for &op in Op::ALL {
+    for &op in Op::ALL.iter().filter(|op| op.exists_on(target.isa.xlen)) {
         let (bytes, is_load) = match op.memory() {
             Some(Memory::Load { bytes, .. }) => (bytes, true),
             Some(Memory::Store { bytes }) => (bytes, false),
             _ => continue,
         };
-        let mut sequence = extract::sequence(&mut machine, op)?;
-        if let Some(word_load) = word_load.as_ref().filter(|_| is_load && bytes < 4) {
-            if is_bytewise && verify::commutes_with_extension(&mut machine, op)? {
-                let narrowed = simplify::narrow(word_load, op);
-                sequence =
-                    sequence.into_iter().chain(narrowed).rev().min_by_key(|each| each.code.len());
-            }
-            sequence
-                .iter_mut()
-                .for_each(|each| each.suits_plain_objects |= word_load.suits_plain_objects);
+        let is_narrow = bytes < target.isa.xlen.bytes();
+        let mut sequence = extract::sequence(machine, op)?;
+        let word_load = word_load.as_ref().filter(|_| is_load && is_narrow);
+        if let Some(word_load) = word_load
+            && is_bytewise
+            && verify::commutes_with_extension(machine, op)?
+        {
+            let narrowed = sequence.as_ref().and_then(|own| simplify::narrow(word_load, own, op));
+            sequence = narrowed.into_iter().chain(sequence).min_by_key(|each| each.code.len());
         }
-        if let Some(mut sequence) = sequence {
-            // A part of a whole-word code involves its neighbours. A load that returns the first
-            // cell is safe all the same: if it is torn, a check fails and the runtime reads again.
-            sequence.needs_indivisibility =
-                !is_bytewise && bytes < 4 && !(is_load && sequence.suits_plain_objects);
-            sequences.push((op, sequence));
-        }
+        let Some(mut sequence) = sequence.filter(|each| each.code.len() <= INLINE_LIMIT) else {
+            continue;
+        };
+        sequence.suits_plain_objects |= word_load.is_some_and(|word| word.suits_plain_objects);
+        // A part of a whole-word code involves its neighbours. A load that returns the first cell
+        // is safe all the same: if it is torn, any check fails and the runtime reads again.
+        sequence.needs_indivisibility |=
+            !is_bytewise && is_narrow && !(is_load && sequence.suits_plain_objects);
+        sequences.push((op, sequence));
     }
-    let fingerprint = verify::fingerprint(&mut machine, is_bytewise)?;
-    let stamp = Stamp { fingerprint, layout: "split".to_owned(), name: name.to_owned() };
-    Ok(Plan { stamp, codec: Codec { sequences }, is_bytewise })
+    Ok(sequences)
 }

@@ -4,11 +4,12 @@ use memloom_riscv::{Format, Op, Register};
 use memloom_weaver::{Instruction, Role, Sequence, Value};
 use std::collections::HashMap;
 
-type Template = Instruction<Op, Value, i32>;
+pub type Template = Instruction<Op, Value, i32>;
 pub type Code = Vec<(Role, Template)>;
 
-/// Not the number of any replayed instruction's result.
-const ADDRESS: Value = Value::Temporary(u8::MAX);
+/// Not the numbers of any replayed instruction's result.
+const WHOLE_ADDRESSES: [(Value, Value); 2] =
+    [(Value::Base, Value::Temporary(u8::MAX)), (Value::SecondBase, Value::Temporary(u8::MAX - 1))];
 
 pub fn simplify(mut code: Code, result: Option<Value>, access: Op) -> Option<Sequence<Op>> {
     compare_without_constant(&mut code);
@@ -20,7 +21,8 @@ pub fn simplify(mut code: Code, result: Option<Value>, access: Op) -> Option<Seq
         return None;
     }
     let is_own_access = |(role, each): &(Role, Template)| {
-        *role == Role::Locate && each.op == access && each.sources[0] == Some(Value::Base)
+        *role == Role::Locate
+            && (each.op, each.sources[0], each.immediate) == (access, Some(Value::Base), 0)
     };
     let suits_plain_objects = match result {
         Some(_) => code.iter().any(|each| is_own_access(each) && each.1.result == result),
@@ -31,7 +33,16 @@ pub fn simplify(mut code: Code, result: Option<Value>, access: Op) -> Option<Seq
                     .any(|each| is_own_access(each) && each.1.sources[1] == Some(Value::Data))
         }
     };
-    let numbers: HashMap<u8, u8> = (code.iter().zip(0..))
+    finish(code, result, suits_plain_objects)
+}
+
+/// Numbers the temporaries by their places.
+pub fn finish(
+    mut code: Code,
+    result: Option<Value>,
+    suits_plain_objects: bool,
+) -> Option<Sequence<Op>> {
+    let numbers: HashMap<u8, u8> = (code.iter().zip(0..=u8::MAX))
         .filter_map(|((_, each), number)| Some((temporary(each.result?)?, number)))
         .collect();
     let renumber = |value| temporary(value).map_or(value, |old| Value::Temporary(numbers[&old]));
@@ -82,50 +93,72 @@ fn compare_without_constant(code: &mut Code) {
     }
 }
 
-/// Lets accesses at the address itself, or D further, use the two bases and the access's offset.
-/// Anything else that reads the address gets it from one addition at the start.
+/// Lets accesses at the address or the second address use the two bases and the access's offset.
+/// Anything else that reads one gets it from an addition at the start.
 fn locate(code: &mut Code) {
-    let (address, distance) = (Some(Value::Base), Some(Value::Fixed(Register::GP.into())));
-    let seconds: Vec<Option<Value>> = (code.iter().map(|(_, each)| each))
-        .filter(|each| {
-            each.op == Op::Add && [[address, distance], [distance, address]].contains(&each.sources)
-        })
-        .map(|each| each.result)
-        .collect();
-    for (role, each) in code.iter_mut() {
-        let base = each.sources[0];
-        each.sources =
-            each.sources.map(|source| if source == address { Some(ADDRESS) } else { source });
-        if each.op.memory().is_some()
-            && each.immediate == 0
-            && (base == address || seconds.contains(&base))
-        {
-            *role = Role::Locate;
-            each.sources[0] = if base == address { address } else { Some(Value::SecondBase) };
+    for (base, whole) in WHOLE_ADDRESSES.map(|(base, whole)| (Some(base), Some(whole))) {
+        for (role, each) in code.iter_mut() {
+            let is_located = each.op.memory().is_some() && each.sources[0] == base;
+            if is_located {
+                *role = Role::Locate;
+            }
+            let sources = each.sources.iter_mut().skip(usize::from(is_located));
+            sources.filter(|source| **source == base).for_each(|source| *source = whole);
         }
+        let sum = Template { op: Op::Addi, result: whole, sources: [base, None], immediate: 0 };
+        code.insert(0, (Role::Address, sum));
     }
-    let sum =
-        Template { op: Op::Addi, result: Some(ADDRESS), sources: [address, None], immediate: 0 };
-    code.insert(0, (Role::Locate, sum));
 }
 
 fn drop_unused(code: &mut Code, result: Option<Value>) {
     let mut needed: Vec<Value> = result.into_iter().collect();
     code.reverse();
     code.retain(|(_, each)| {
-        let stays =
-            each.op.memory().is_some() || each.result.is_none_or(|value| needed.contains(&value));
+        let stays = each.result.is_none_or(|value| needed.contains(&value));
         needed.extend(each.sources.into_iter().flatten().filter(|_| stays));
         stays
     });
     code.reverse();
 }
 
-/// The sequence for a word, on cells that `load` extends to words.
-pub fn narrow(word_load: &Sequence<Op>, load: Op) -> Option<Sequence<Op>> {
-    let mut narrowed = word_load.clone();
-    for (role, each) in narrowed.code.iter_mut().filter(|(_, each)| each.op.memory().is_some()) {
-        each.op = (*role == Role::Locate && each.op == Op::Lw).then_some(load)?;
+/// Reads the cells as `narrow_load` does, extends them as `op` does, and decodes them as a word.
+pub fn narrow(
+    word_load: &Sequence<Op>,
+    narrow_load: &Sequence<Op>,
+    op: Op,
+) -> Option<Sequence<Op>> {
+    let loads = |sequence: &Sequence<Op>| -> Option<[usize; 2]> {
+        let places =
+            (0..sequence.code.len()).filter(|&at| sequence.code[at].1.op.memory().is_some());
+        places.collect::<Vec<_>>().try_into().ok()
+    };
+    let (word, narrow) = (loads(word_load)?, loads(narrow_load)?);
+    let mut code = narrow_load.code[..=narrow[1]].to_vec();
+    let (decoding, result) = shifted(word_load, code.len() as u8);
+    let cells = [0, 1].map(|cell| (decoding[word[cell]].1.result, code[narrow[cell]].1.result));
+    narrow.into_iter().for_each(|at| code[at].1.op = op);
+    let rename = |value: Option<Value>| {
+        cells.iter().find(|(old, _)| *old == value).map_or(value, |(_, new)| *new)
+    };
+    for (role, each) in decoding.into_iter().filter(|(_, each)| each.op.memory().is_none()) {
+        code.push((role, Template { sources: each.sources.map(rename), ..each }));
     }
-    Some(narrowed)
+    drop_unused(&mut code, rename(result));
+    finish(code, rename(result), word_load.suits_plain_objects)
+}
+
+/// A sequence's code and result, with its temporaries numbered from `first`.
+pub fn shifted(sequence: &Sequence<Op>, first: u8) -> (Code, Option<Value>) {
+    let shift = |value| temporary(value).map_or(value, |number| Value::Temporary(first + number));
+    let code = sequence.code.iter().map(|&(role, each)| {
+        (
+            role,
+            Template {
+                result: each.result.map(shift),
+                sources: each.sources.map(|source| source.map(shift)),
+                ..each
+            },
+        )
+    });
+    (code.collect(), sequence.result.map(|number| shift(Value::Temporary(number))))
 }

@@ -65,10 +65,10 @@ static Place placeOf(const MachineMemOperand &operand, const MachineFrameInfo &f
            : frame.isFixedObjectIndex(index)   ? Place::Fixed
                                                : Place::Local;
   }
-  return pseudo->isStack()                             ? Place::Outgoing
-         : pseudo->isJumpTable()                       ? Place::JumpTable
-         : pseudo->isConstantPool() || pseudo->isGOT() ? Place::Constants
-                                                       : Place::Unknown;
+  return pseudo->isStack()          ? Place::Outgoing
+         : pseudo->isJumpTable()    ? Place::JumpTable
+         : pseudo->isConstantPool() ? Place::Constants
+                                    : Place::Unknown;
 }
 
 extern "C" {

@@ -4,14 +4,14 @@
 use crate::ffi::{self, Text};
 use llvm_sys::core as c;
 use llvm_sys::prelude::{LLVMModuleRef, LLVMValueRef};
-use llvm_sys::{LLVMLinkage, LLVMOpcode};
+use llvm_sys::{LLVMAttributeFunctionIndex, LLVMLinkage, LLVMOpcode};
 use std::ffi::{CStr, CString};
 use std::iter::successors;
 use std::marker::PhantomData;
 
 pub struct Module(LLVMModuleRef);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Value<'a>(LLVMValueRef, PhantomData<&'a ()>);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,6 +35,13 @@ pub enum Kind<'a> {
         callee: Value<'a>,
         arguments: Vec<Value<'a>>,
     },
+    Load {
+        is_volatile: bool,
+    },
+    Store {
+        value: Value<'a>,
+        is_volatile: bool,
+    },
     Other,
 }
 
@@ -55,6 +62,15 @@ impl Module {
         unsafe {
             let first = Value::new(c::LLVMGetFirstGlobal(self.0));
             successors(first, |global| Value::new(c::LLVMGetNextGlobal(global.0))).map(Global)
+        }
+    }
+
+    pub fn functions(&self) -> impl Iterator<Item = Function<'_>> {
+        // SAFETY: the module is alive, and each step starts from one of its functions.
+        unsafe {
+            let first = Value::new(c::LLVMGetFirstFunction(self.0));
+            successors(first, |function| Value::new(c::LLVMGetNextFunction(function.0)))
+                .map(Function)
         }
     }
 
@@ -122,6 +138,10 @@ impl<'a> Value<'a> {
             };
             match opcode {
                 LLVMOpcode::LLVMAlloca => Kind::Local,
+                LLVMOpcode::LLVMLoad => Kind::Load { is_volatile: c::LLVMGetVolatile(value) != 0 },
+                LLVMOpcode::LLVMStore => {
+                    Kind::Store { value: operand(0), is_volatile: c::LLVMGetVolatile(value) != 0 }
+                }
                 LLVMOpcode::LLVMIntToPtr => Kind::Cast(operand(0)),
                 LLVMOpcode::LLVMGetElementPtr => Kind::Offset(operand(0)),
                 LLVMOpcode::LLVMBitCast => Kind::OneOf(vec![operand(0)]),
@@ -135,6 +155,35 @@ impl<'a> Value<'a> {
                 },
                 _ => Kind::Other,
             }
+        }
+    }
+
+    /// The instructions and constants that have this as an operand. Numbers keep no such list.
+    pub fn users(self) -> impl Iterator<Item = Self> {
+        let present = |each: llvm_sys::prelude::LLVMUseRef| (!each.is_null()).then_some(each);
+        // SAFETY: the value is alive and, unless it is plain data, has a list of its uses.
+        unsafe {
+            let has_list = c::LLVMIsAConstant(self.0).is_null()
+                || !self.constant_operands().is_empty()
+                || !c::LLVMIsAGlobalValue(self.0).is_null();
+            let first = has_list.then(|| c::LLVMGetFirstUse(self.0)).and_then(present);
+            successors(first, move |&each| present(c::LLVMGetNextUse(each)))
+                .map(|each| Self(c::LLVMGetUser(each), PhantomData))
+        }
+    }
+
+    /// Those of an instruction or a constant. A global variable's is its initial value.
+    pub fn constant_operands(self) -> Vec<Self> {
+        // SAFETY: the value is alive, only a user is asked for operands, and only for those it has.
+        unsafe {
+            let count = if c::LLVMIsAUser(self.0).is_null() {
+                0
+            } else {
+                c::LLVMGetNumOperands(self.0) as u32
+            };
+            let operands =
+                (0..count).filter_map(|index| Self::new(c::LLVMGetOperand(self.0, index)));
+            operands.filter(|operand| !c::LLVMIsAConstant(operand.0).is_null()).collect()
         }
     }
 
@@ -171,6 +220,11 @@ impl<'a> Global<'a> {
                 && c::LLVMIsThreadLocal(self.raw()) == 0
                 && c::LLVMGetLinkage(self.raw()) != LLVMLinkage::LLVMCommonLinkage
         }
+    }
+
+    pub fn is_declaration(self) -> bool {
+        // SAFETY: this is a live global variable.
+        unsafe { c::LLVMIsDeclaration(self.raw()) != 0 }
     }
 
     pub fn is_constant(self) -> bool {
@@ -218,6 +272,48 @@ impl<'a> Function<'a> {
         let mut address = 0;
         // SAFETY: this is a live function, and the pointer may be any live value.
         unsafe { ffi::ml_value_fixed_address(self.0.0, pointer.0, &mut address) }.then_some(address)
+    }
+
+    /// Runs `inspect` on the module that the function is in.
+    pub fn in_module<R>(self, inspect: impl FnOnce(&Module) -> R) -> R {
+        // SAFETY: this is a live function, so its module outlives the call.
+        inspect(&unsafe { Module::new(c::LLVMGetGlobalParent(self.0.0)) })
+    }
+
+    pub fn has_attribute(self, name: &str) -> bool {
+        // SAFETY: this is a live function, and LLVM only reads the name.
+        unsafe {
+            let kind = c::LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len());
+            kind != 0
+                && !c::LLVMGetEnumAttributeAtIndex(self.0.0, LLVMAttributeFunctionIndex, kind)
+                    .is_null()
+        }
+    }
+
+    pub fn text_attribute(self, name: &str) -> Option<String> {
+        // SAFETY: this is a live function, LLVM only reads the name, and the text is copied at once.
+        unsafe {
+            let (index, mut length) = (LLVMAttributeFunctionIndex, 0);
+            let found = c::LLVMGetStringAttributeAtIndex(
+                self.0.0,
+                index,
+                name.as_ptr().cast(),
+                name.len() as u32,
+            );
+            let data =
+                (!found.is_null()).then(|| c::LLVMGetStringAttributeValue(found, &mut length))?;
+            Some(Text { data: data.cast(), length: length as usize }.as_str().to_owned())
+        }
+    }
+
+    pub fn set_text_attribute(self, name: &str, text: &str) {
+        let [name, text] = [name, text].map(|each| (each.as_ptr().cast(), each.len() as u32));
+        // SAFETY: this is a live function, and LLVM copies both texts.
+        unsafe {
+            let context = c::LLVMGetTypeContext(c::LLVMTypeOf(self.0.0));
+            let attribute = c::LLVMCreateStringAttribute(context, name.0, name.1, text.0, text.1);
+            c::LLVMAddAttributeAtIndex(self.0.0, LLVMAttributeFunctionIndex, attribute);
+        }
     }
 
     pub fn is_variadic(self) -> bool {

@@ -3,14 +3,17 @@
 use crate::arguments::Invocation;
 use crate::tools;
 use anyhow::{Context, Result, bail};
+use memloom_riscv::{Isa, Xlen};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-/// What encoded memory can weave. Those beyond the letters are parts of them, or add no
+/// What encoded memory can weave. Some of the names are parts or sums of others, or add no
 /// instruction of their own.
-const SUPPORTED: [&str; 12] =
-    ["i", "m", "a", "c", "zicsr", "zifencei", "zmmul", "zaamo", "zalrsc", "zca", "zicntr", "zihpm"];
+const SUPPORTED: [&str; 23] = [
+    "i", "e", "m", "a", "f", "d", "c", "b", "zba", "zbb", "zbs", "zca", "zcb", "zcd", "zcf",
+    "zcmp", "zicsr", "zifencei", "zmmul", "zaamo", "zalrsc", "zicntr", "zihpm",
+];
 /// The variant whose libraries lie at the top of their directories.
 const TOP_LEVEL: (&str, &str) = ("rv64imafdc", "lp64d");
 
@@ -27,6 +30,7 @@ pub struct Architecture {
 pub struct Libraries {
     pub march: String,
     pub mabi: String,
+    pub isa: Isa,
     pub picolibc: PathBuf,
     pub gcc: PathBuf,
 }
@@ -49,6 +53,10 @@ fn parse(march: &str) -> Option<(String, BTreeSet<String>)> {
         let major = unnumbered.strip_suffix('p').filter(|rest| rest.ends_with(digit));
         let name = major.map_or(unnumbered, |rest| rest.trim_end_matches(digit));
         extensions.extend((!name.is_empty()).then(|| name.to_owned()));
+    }
+    // Zca is all that the libraries use of C, unless they have floating point.
+    if extensions.contains("zca") && !extensions.contains("f") {
+        extensions.insert("c".to_owned());
     }
     Some((width.to_owned(), extensions))
 }
@@ -86,19 +94,19 @@ impl Architecture {
     }
 
     pub fn check_supports_encoding(&self) -> Result<()> {
-        let advice = "use -march=rv32i, rv32im or rv32imac, with -mabi=ilp32";
-        if self.is_64_bit() {
-            bail!("encoded memory does not support RV64 yet; {advice}");
-        }
-        if let Some(name) = self.extensions.iter().find(|name| !SUPPORTED.contains(&name.as_str()))
+        let march = &self.march;
+        let mut unsupported =
+            self.extensions.iter().filter(|name| !SUPPORTED.contains(&name.as_str()));
+        if let Some(name) = unsupported.clone().find(|name| *name == "v" || name.starts_with("zve"))
         {
             bail!(
-                "encoded memory does not support the extension `{name}` of {} yet; {advice}",
-                self.march
+                "encoded memory does not support vector memory instructions; use -march without `{name}`, in place of {march}"
             );
         }
-        if self.mabi != "ilp32" {
-            bail!("encoded memory does not support -mabi={} yet; {advice}", self.mabi);
+        if let Some(name) = unsupported.next() {
+            bail!(
+                "encoded memory does not support the extension `{name}` yet; use -march without it, in place of {march}"
+            );
         }
         Ok(())
     }
@@ -124,7 +132,9 @@ impl Architecture {
             .with_context(|| {
                 format!("picolibc has no build for -march={} -mabi={}", self.march, self.mabi)
             })?;
+        let xlen = if self.is_64_bit() { Xlen::Rv64 } else { Xlen::Rv32 };
         Ok(Libraries {
+            isa: Isa::of(xlen, Some(&march)),
             march,
             mabi: self.mabi.clone(),
             picolibc: picolibc.join(&directory),

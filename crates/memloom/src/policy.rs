@@ -5,25 +5,30 @@ use crate::cache::Cache;
 use crate::runtime;
 use crate::tools::{self, joined};
 use anyhow::{Context, Result, bail};
-use memloom_codec::Plan;
-use memloom_objects::elf::Object;
+use memloom_codec::{Plan, SAMPLE_BYTES, Settings, sample_area};
+use memloom_objects::elf::{Object, Symbol};
+use memloom_records::{Layout, symbols};
 use object::elf;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-const SHIPPED: runtime::Files = &[
-    ("complement", include_str!("../policies/complement.c")),
-    ("duplicate", include_str!("../policies/duplicate.c")),
-];
+macro_rules! policies {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../policies/", $name, ".c")))),*] };
+}
+
+const SHIPPED: runtime::Files =
+    policies!("address", "an", "complement", "correct", "counter", "duplicate", "mask");
 const CODEC_FUNCTIONS: [&str; 2] = ["ml_encode", "ml_decode"];
 const HANDLER: &str = "ml_on_fault";
 const UNSUPPORTED_FUNCTIONS: [&str; 3] = ["ml_on_load", "ml_on_store", "ml_next_context"];
 const OWN_PREFIX: &str = "__memloom_";
 
-/// Files of a compiled policy's directory, which also has the runtime's library and script.
+/// Files of a compiled policy's directory, which also has the runtime's library.
 pub const PLAN: &str = "plan.json";
 pub const RUNTIME: &str = "memloom-runtime.o";
+/// The runtime linked by itself, for running the codec on the host.
+pub const PROBE: &str = "probe.elf";
 
 pub fn read_plan(directory: &Path) -> Result<Plan> {
     let path = directory.join(PLAN);
@@ -32,7 +37,12 @@ pub fn read_plan(directory: &Path) -> Result<Plan> {
 }
 
 /// The directory of the compiled policy, which is a shipped one's name or a file.
-pub fn compile(cache: &Cache, libraries: &Libraries, policy: &OsStr) -> Result<PathBuf> {
+pub fn compile(
+    cache: &Cache,
+    libraries: &Libraries,
+    policy: &OsStr,
+    settings: Settings,
+) -> Result<PathBuf> {
     let name = policy.to_string_lossy();
     let shipped = SHIPPED.iter().find(|(known, _)| *known == name).map(|(_, text)| text.as_bytes());
     let text = match shipped {
@@ -46,13 +56,16 @@ pub fn compile(cache: &Cache, libraries: &Libraries, policy: &OsStr) -> Result<P
             );
         }
     };
-    cache.entry("policy", runtime::key(libraries)?.bytes(&*name).bytes(&text), |entry| {
+    let key =
+        runtime::key(libraries)?.bytes(&*name).bytes(&text).bytes(serde_json::to_vec(&settings)?);
+    cache.entry("policy", key, |entry| {
         let mut source = PathBuf::from(policy);
         if shipped.is_some() {
             source = entry.join("policy.c");
             crate::write(&source, &text)?;
         }
-        build(cache, libraries, &source, &name, entry).with_context(|| format!("policy {name}"))
+        build(cache, libraries, &source, &name, settings, entry)
+            .with_context(|| format!("policy {name}"))
     })
 }
 
@@ -61,7 +74,8 @@ pub fn compile(cache: &Cache, libraries: &Libraries, policy: &OsStr) -> Result<P
 fn contents(cache: &Cache, libraries: &Libraries, policy: &Path) -> Result<Vec<u8>> {
     let text = crate::read(policy)?;
     let reads_files = String::from_utf8_lossy(&text).lines().any(|line| {
-        let is_system = line.contains("<memloom.h>") || line.contains("<std");
+        let system = ["memloom.h", "stdint.h", "stddef.h", "stdbool.h", "limits.h"];
+        let is_system = system.iter().any(|header| line.trim() == format!("#include <{header}>"));
         !is_system && ["include", "import", "embed"].iter().any(|word| line.contains(word))
     });
     if !reads_files {
@@ -77,10 +91,13 @@ fn build(
     libraries: &Libraries,
     source: &Path,
     name: &str,
+    settings: Settings,
     entry: &Path,
 ) -> Result<()> {
     let objects = runtime::compile(runtime::CODEC, entry, |index| {
         let mut clang = runtime::clang(cache, libraries)?;
+        // The extraction of sequences knows an address by its `auipc`.
+        clang.args(["-mcmodel=medany", "-mno-relax"]).args(runtime::definitions(settings.layout));
         match index {
             0 => clang
                 .args(["-Wno-error", "-Werror=return-type", "-fbuiltin", "-include"])
@@ -94,23 +111,48 @@ fn build(
     // What the codec calls in the libraries must stay unwoven too, so it gets private copies.
     let runtime = entry.join(RUNTIME);
     let archives = [libraries.picolibc.join("libc.a"), libraries.gcc.join("libgcc.a")];
-    tools::run(
-        tools::LLD.command()?.args(["-r", "-S", "-o"]).arg(&runtime).args(objects).args(archives),
-    )?;
+    let mut lld = tools::LLD.command()?;
+    lld.args(["-r", "-S"])
+        .arg(joined("--script=", &entry.join("merge.ld")))
+        .arg("-o")
+        .arg(&runtime);
+    tools::run(lld.args(objects).args(archives))?;
     let mut object = Object::parse(&crate::read(&runtime)?)?;
     set_apart(&mut object)?;
     crate::write(&runtime, object.write()?)?;
 
-    runtime::write_script(entry, true)?;
-    let alone = entry.join("runtime.elf");
-    let mut lld = tools::LLD.command()?;
-    lld.args(["--defsym=__memloom_program_entry=__memloom_reset", "--defsym=__heap_size=0", "-o"]);
+    let (probe, script) = (entry.join(PROBE), entry.join("probe.ld"));
+    crate::write(&script, probe_script(settings.layout))?;
     tools::run(
-        lld.args([&alone, &runtime]).arg(joined("--script=", &entry.join(runtime::SCRIPT))),
+        tools::LLD.command()?.arg(joined("--script=", &script)).arg(&runtime).arg("-o").arg(&probe),
     )?;
-    let plan = memloom_codec::plan(&crate::read(&alone)?, name)?;
+    let plan = memloom_codec::plan(&crate::read(&probe)?, name, settings)?;
     crate::write(&entry.join(PLAN), serde_json::to_vec(&plan)?)?;
-    runtime::write_library(cache, libraries, entry, Some(&entry.join(PLAN)))
+    runtime::write_library(cache, libraries, entry, Some((&entry.join(PLAN), settings.layout)))
+}
+
+/// Protected memory is where the samples go, and none of it takes repairs.
+fn probe_script(layout: Layout) -> String {
+    use symbols::*;
+    let area = sample_area(layout);
+    let at_area = [
+        PROTECTED_START,
+        WRITABLE_START,
+        FILL_START,
+        PROTECTED_END,
+        CONSTANTS_START,
+        PLAIN_START,
+        PLAIN_END,
+        PLAIN_SOURCE,
+        "__memloom_handler_stack",
+        "__memloom_handler_stack_top",
+    ];
+    let values = at_area.map(|name| (name, area)).into_iter().chain([(DISTANCE, SAMPLE_BYTES)]);
+    let definitions: String =
+        values.map(|(name, value)| format!("{name} = {value:#x};\n")).collect();
+    format!(
+        "{definitions}ENTRY({BOOT})\nSECTIONS {{ . = 0x80000000; .text : {{ *({RUNTIME_CODE_SECTION}) }} .data : {{ *({RUNTIME_DATA_SECTION}) }} }}"
+    )
 }
 
 fn check_definitions(policy: &Object) -> Result<()> {
@@ -128,26 +170,22 @@ fn check_definitions(policy: &Object) -> Result<()> {
             "it defines {HANDLER}, which belongs in the program, where it is encoded like other code"
         );
     }
-    let is_writable = |section: usize| policy.sections[section].flags.contains(elf::SHF_WRITE);
-    let is_variable = |symbol: &&memloom_objects::elf::Symbol| {
-        symbol.size > 0 && symbol.section.is_some_and(is_writable)
-    };
-    if let Some(variable) = policy.symbols.iter().find(is_variable) {
-        bail!(
-            "`{}` is a variable, and codecs with state are not supported yet; make it const",
-            variable.name
-        );
+    for section in policy.sections.iter().filter(|section| section.is_code()) {
+        let mut rest = &section.data[..];
+        while let Some((instruction, length)) = memloom_riscv::decode(rest, policy.isa()) {
+            if instruction.op.float_operands().contains(&true) {
+                bail!(
+                    "it uses floating-point registers, which belong to the program; compute in integers"
+                );
+            }
+            rest = &rest[length as usize..];
+        }
     }
     Ok(())
 }
 
-/// Moves everything into the runtime's sections, and hides all names but memloom's own.
+/// Names the bounds of the runtime's two sections, and hides all names but memloom's own.
 fn set_apart(object: &mut Object) -> Result<()> {
-    for section in object.sections.iter_mut().filter(|section| section.is_loaded()) {
-        let kind =
-            if section.is_code() && !section.name.starts_with(".text") { ".text" } else { "" };
-        section.name = format!(".memloom.runtime{kind}.{}", section.name.trim_start_matches('.'));
-    }
     for symbol in object.symbols.iter_mut().filter(|symbol| symbol.bind != elf::STB_LOCAL) {
         match symbol.is_undefined() {
             _ if symbol.name.starts_with(OWN_PREFIX) || symbol.name == HANDLER => {}
@@ -156,6 +194,25 @@ fn set_apart(object: &mut Object) -> Result<()> {
                 symbol.name
             ),
             false => symbol.bind = elf::STB_LOCAL,
+        }
+    }
+    for index in 0..object.sections.len() {
+        let section = &mut object.sections[index];
+        let (flags, bounds) = match section.name.as_str() {
+            symbols::RUNTIME_CODE_SECTION => {
+                (elf::SHF_EXECINSTR, [symbols::RUNTIME_START, symbols::RUNTIME_END])
+            }
+            symbols::RUNTIME_DATA_SECTION => {
+                (elf::SHF_WRITE, [symbols::RUNTIME_DATA, symbols::RUNTIME_DATA_END])
+            }
+            name if section.is_loaded() => bail!(
+                "it has a section {name}, but a codec can have only code, constants and static variables"
+            ),
+            _ => continue,
+        };
+        (section.flags, section.entry_size) = (elf::SHF_ALLOC | elf::SHF_GNU_RETAIN | flags, 0);
+        for (name, value) in bounds.into_iter().zip([0, section.data.len() as u32]) {
+            object.add_symbol(Symbol { section: Some(index), value, ..Symbol::undefined(name) });
         }
     }
     Ok(())

@@ -6,6 +6,8 @@ use crate::tools::{self, joined};
 use anyhow::Result;
 use memloom_codec::Plan;
 use memloom_objects::archive::{self, Member};
+use memloom_records::Layout;
+use memloom_riscv::Xlen;
 use rayon::prelude::*;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -20,16 +22,18 @@ macro_rules! files {
 pub type Files = &'static [(&'static str, &'static str)];
 
 /// The part that is built with the policy and is not woven. The policy goes into the first file.
-pub const CODEC: Files = files!("codec/": "access.c", "perform.c", "fault.c", "semihosting.c", "entry.S", "runtime.h", "semihosting.h");
-const HOSTING: Files = files!("library/": "arguments.c", "descriptors.c", "rename.c", "streams.c");
+pub const CODEC: Files = files!("codec/":
+    "access.c", "memory.c", "perform.c", "fault.c", "semihosting.c", "entry.S",
+    "layout.h", "runtime.h", "semihosting.h", "merge.ld"
+);
+const COMMON: Files = files!("library/":
+    "arguments.c", "border.c", "c++.cpp", "descriptors.c", "rename.c", "streams.c", "volatile.c"
+);
 const ONLY_PLAIN: Files = files!("library/": "reset.S");
-const ONLY_PROTECTED: Files = files!("library/": "memset.c", "volatile.c");
+const ONLY_PROTECTED: Files = files!("library/": "memset.c");
 const HEADER: &str = include_str!("../runtime/include/memloom.h");
-const BOARD_SCRIPT: &str = include_str!("../runtime/virt.ld");
-const SPLIT_SCRIPT: &str = include_str!("../runtime/split.ld");
 
 pub const LIBRARY: &str = "libmemloom.a";
-pub const SCRIPT: &str = "memloom.ld";
 
 /// The directory of `memloom.h`.
 pub fn include_directory(cache: &Cache) -> Result<PathBuf> {
@@ -48,9 +52,9 @@ pub fn key(libraries: &Libraries) -> Result<Key> {
 pub fn clang(cache: &Cache, libraries: &Libraries) -> Result<Command> {
     let mut clang = tools::CLANG.command()?;
     clang
-        .arg(format!("--target=riscv{}-unknown-elf", &libraries.march[2..4]))
+        .arg(format!("--target=riscv{}-unknown-elf", 8 * libraries.isa.xlen.bytes()))
         .args([format!("-march={}", libraries.march), format!("-mabi={}", libraries.mabi)])
-        .args(libraries.march.starts_with("rv64").then_some("-mcmodel=medany"))
+        .args((libraries.isa.xlen == Xlen::Rv64).then_some("-mcmodel=medany"))
         .args(["-O2", "-ffunction-sections", "-fdata-sections", "-fno-builtin", "-Wall"])
         .args(std::env::var_os("MEMLOOM_WERROR").map(|_| "-Werror"))
         .arg("-Qunused-arguments")
@@ -66,7 +70,10 @@ pub fn compile(
     prepare: impl Fn(usize) -> Result<Command> + Sync,
 ) -> Result<Vec<PathBuf>> {
     files.iter().try_for_each(|(name, text)| crate::write(&directory.join(name), text))?;
-    let sources = files.par_iter().enumerate().filter(|(_, (name, _))| !name.ends_with(".h"));
+    let sources = files
+        .par_iter()
+        .enumerate()
+        .filter(|(_, (name, _))| !name.ends_with(".h") && !name.ends_with(".ld"));
     let compile = |(index, (name, _)): (usize, &(&str, &str))| {
         let object = directory.join(name).with_extension("o");
         tools::run(prepare(index)?.arg("-c").arg(directory.join(name)).arg("-o").arg(&object))?;
@@ -75,11 +82,11 @@ pub fn compile(
     sources.map(compile).collect()
 }
 
-pub fn write_script(directory: &Path, is_protected: bool) -> Result<()> {
-    crate::write(
-        &directory.join(SCRIPT),
-        [BOARD_SCRIPT, if is_protected { SPLIT_SCRIPT } else { "" }].concat(),
-    )
+/// Tells memloom's own code the layout.
+pub fn definitions(layout: Layout) -> impl Iterator<Item = &'static str> {
+    ["-D__ML_PROTECTED"]
+        .into_iter()
+        .chain((layout == Layout::Interleaved).then_some("-D__ML_INTERLEAVED"))
 }
 
 /// Writes [`LIBRARY`], woven by the stored plan if there is one.
@@ -87,14 +94,17 @@ pub fn write_library(
     cache: &Cache,
     libraries: &Libraries,
     directory: &Path,
-    plan: Option<&Path>,
+    plan: Option<(&Path, Layout)>,
 ) -> Result<()> {
-    let files = [HOSTING, if plan.is_some() { ONLY_PROTECTED } else { ONLY_PLAIN }].concat();
+    let files = [COMMON, if plan.is_some() { ONLY_PROTECTED } else { ONLY_PLAIN }].concat();
     let objects = compile(&files, directory, |_| {
         let mut clang = clang(cache, libraries)?;
-        clang.arg("-Wextra");
-        if let Some(plan) = plan {
-            clang.arg(joined("-fpass-plugin=", &tools::plugin()?)).env(Plan::VARIABLE, plan);
+        clang.args(["-Wextra", "-fno-exceptions", "-fno-rtti"]);
+        if let Some((plan, layout)) = plan {
+            clang
+                .arg(joined("-fpass-plugin=", &tools::plugin()?))
+                .env(Plan::VARIABLE, plan)
+                .args(definitions(layout));
         }
         Ok(clang)
     })?;
@@ -106,10 +116,7 @@ pub fn write_library(
     crate::write(&directory.join(LIBRARY), archive::write(&members)?)
 }
 
-/// The directory with the library and the script for builds without a policy.
+/// The directory with the library for builds without a policy.
 pub fn plain(cache: &Cache, libraries: &Libraries) -> Result<PathBuf> {
-    cache.entry("plain", key(libraries)?, |entry| {
-        write_script(entry, false)?;
-        write_library(cache, libraries, entry, None)
-    })
+    cache.entry("plain", key(libraries)?, |entry| write_library(cache, libraries, entry, None))
 }

@@ -5,14 +5,15 @@
 //! emission follows, and the audit judges the result.
 
 use crate::describe::{Described, OFFSET_OPERAND};
-use crate::directives;
 use crate::names::Names;
 use crate::reach::Target;
+use crate::{directives, escapes};
+use memloom_codec::Plan;
 use memloom_llvm::machine::{Block, Function, Instruction, NewOperand, Operand, TargetFlag};
 use memloom_records::{Claim, Origin, SITES_SECTION};
-use memloom_riscv::target::{Symbolic, encoded_claim, perform_routine};
+use memloom_riscv::target::{Symbolic, perform_routine};
 use memloom_riscv::{self as riscv, Format, Op};
-use memloom_weaver::{Immediate, Label, Piece, Treatment, Woven};
+use memloom_weaver::{Immediate, Label, Piece, Woven};
 
 struct Writer<'a> {
     function: &'a Function,
@@ -28,6 +29,7 @@ type Cursor<'a> = (Block<'a>, Option<Instruction<'a>>);
 pub fn apply<'a>(
     function: &'a Function,
     names: &'a Names,
+    plan: &Plan,
     described: &'a Described<'a>,
     woven: &Woven<Op>,
 ) {
@@ -57,24 +59,28 @@ pub fn apply<'a>(
     }
     for site in &woven.sites {
         let access = &described.accesses[&site.step];
-        let (claim, symbol) = match (&site.treatment, access.target) {
-            (&Treatment::Encoded { instruction, range_checked, indivisible }, _) => {
+        let (claim, symbol) = match (plan.target.claim(&site.treatment), access.target) {
+            (Some(claim), _) => {
                 described.instructions[site.step].remove();
-                (encoded_claim(instruction, range_checked, indivisible), None)
+                (claim, None)
             }
-            (Treatment::Raw, Target::Device(address)) => (Claim::Plain { address }, None),
-            (Treatment::Raw, Target::PlainObject(global)) => {
+            (None, Target::Device(address)) => (Claim::Plain { address }, None),
+            (None, Target::PlainObject(global)) => {
                 (Claim::Plain { address: 0 }, Some(function.symbol_name(global)))
             }
-            (Treatment::Raw, _) => unreachable!("only an access to plain memory stays raw"),
+            (None, _) => unreachable!("only an access to plain memory stays raw"),
         };
         writer.record(claim, access.origin, [site.start, site.end], symbol);
     }
     let behind = last.add_behind();
     let end = writer.new_label((behind, None));
     writer.record(Claim::Woven, Origin::Program, [start, end], None);
-    let name = &directives::in_section(SITES_SECTION, &writer.records);
-    let text = NewOperand::Symbol { name, plus: 0, flag: TargetFlag::NONE };
+    let mut directives = directives::in_section(SITES_SECTION, &writer.records);
+    // No later place sees the whole module, and no earlier one sees it after link-time merging.
+    if function.number() == 0 && plan.has_optional_checks() {
+        directives += &escapes::directives(function);
+    }
+    let text = NewOperand::Symbol { name: &directives, plus: 0, flag: TargetFlag::NONE };
     behind.insert(None, names.inline_assembly, &[text, NewOperand::Number(0)], None);
 }
 
@@ -134,7 +140,7 @@ impl<'a> Writer<'a> {
         let names = self.names;
         let riscv::Instruction { op, rd, rs1, rs2, imm } = new.into();
         let text = match new.immediate {
-            Immediate::Label(label) => self.name(label),
+            Immediate::Label(label) | Immediate::RelativeLow(label) => self.name(label),
             Immediate::Perform => perform_routine(rd),
             _ => String::new(),
         };
@@ -143,13 +149,20 @@ impl<'a> Writer<'a> {
             (Immediate::AccessOffset, Some(access)) => NewOperand::CopyOf(access, OFFSET_OPERAND),
             (Immediate::Label(_), _) => NewOperand::Label(&text),
             (Immediate::Perform, _) => symbol(&text, 0, names.call),
-            (Immediate::High(name, plus), _) => symbol(name, plus, names.high),
-            (Immediate::Low(name, plus), _) => symbol(name, plus, names.low),
+            (Immediate::High(name), _) => symbol(name, 0, names.high),
+            (Immediate::RelativeHigh(name, plus), _) => symbol(name, plus, names.relative_high),
+            (Immediate::RelativeLow(_), _) => symbol(&text, 0, names.relative_low),
             _ if op.format() == Format::Upper => NewOperand::Number((imm as u32 >> 12).into()),
             _ => NewOperand::Number(imm.into()),
         };
-        let result = NewOperand::Definition(names.register(rd));
-        let [first, second] = [rs1, rs2].map(|source| NewOperand::Use(names.register(source)));
+        let [result, first, second] = [(0, rd), (1, rs1), (2, rs2)].map(|(index, number)| {
+            let register = if op.float_operands()[index] {
+                names.float(op, number)
+            } else {
+                names.register(number)
+            };
+            if index == 0 { NewOperand::Definition(register) } else { NewOperand::Use(register) }
+        });
         let operands: &[NewOperand] = match op.format() {
             Format::Registers => &[result, first, second],
             Format::Immediate | Format::Shift | Format::Indexed => &[result, first, immediate],
@@ -157,10 +170,10 @@ impl<'a> Writer<'a> {
             Format::Branch => &[first, second, immediate],
             Format::Upper | Format::Jump => &[result, immediate],
             Format::Atomic => &[result, second, first],
-            Format::Reserve => &[result, first],
+            Format::Reserve | Format::Unary => &[result, first],
             Format::Csr => &[result, immediate, first],
             Format::CsrImmediate => &[result, immediate, NewOperand::Number(rs1.number().into())],
-            Format::Fence | Format::Bare => &[],
+            format => unreachable!("the weaver makes no instruction of the format {format:?}"),
         };
         let opcode = match (op.format(), own) {
             _ if new.immediate == Immediate::Perform => names.call_with_link,

@@ -2,8 +2,9 @@
 
 use crate::names::Names;
 use crate::reach::{self, Classified};
+use memloom_codec::Plan;
 use memloom_llvm::machine::{self, NewOperand, Operand};
-use memloom_riscv::{Format, Instruction, Op, Register};
+use memloom_riscv::{Format, Instruction, Memory, Op, Register};
 use memloom_weaver::{Access, Block, Effect, Function, Immediate, Reach, RegisterSet, Step};
 use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
@@ -19,10 +20,15 @@ pub struct Described<'a> {
     pub accesses: HashMap<usize, Classified<'a>>,
     /// By step: the registers that are dead behind a piece of inline assembly.
     pub inline_assembly: HashMap<usize, RegisterSet>,
+    plain_constants: bool,
 }
 
 /// Also makes two small changes that the description relies on. `None` after reporting an error.
-pub fn describe<'a>(function: &'a machine::Function, names: &Names) -> Option<Described<'a>> {
+pub fn describe<'a>(
+    function: &'a machine::Function,
+    names: &Names,
+    plan: &Plan,
+) -> Option<Described<'a>> {
     let blocks = function.blocks();
     let numbers: HashMap<_, _> = blocks.iter().copied().zip(0..).collect();
     let mut unseen: HashSet<_> = function.jump_table_targets().into_iter().collect();
@@ -41,6 +47,7 @@ pub fn describe<'a>(function: &'a machine::Function, names: &Names) -> Option<De
         instructions: Vec::new(),
         accesses: HashMap::new(),
         inline_assembly: HashMap::new(),
+        plain_constants: plan.settings.plain_constants,
     };
     for (index, &block) in blocks.iter().enumerate() {
         let (successors, next) = (block.successors(), blocks.get(index + 1));
@@ -126,7 +133,8 @@ impl<'a> Described<'a> {
         if (reads | writes).contains(Register::GP.into()) && !facts.is_inline_assembly {
             return Err("this code uses the register gp, which encoded memory needs".to_owned());
         }
-        let op = names.op(instruction.opcode());
+        let op =
+            names.op(instruction.opcode()).filter(|(op, _)| op.memory() != Some(Memory::Stack));
         let is_empty_assembly =
             matches!(operands[..], [Operand::Name(text, _), ..] if text.trim().is_empty());
         let index = self.instructions.len();
@@ -136,8 +144,13 @@ impl<'a> Described<'a> {
                     format!("internal error: unexpected operands of `{}`", op.mnemonic())
                 })?;
                 let on_stack = access.instruction.sources[0] == Some(Register::SP.into());
-                let classified =
-                    reach::classify(function, instruction, on_stack, op.format() == Format::Store);
+                let classified = reach::classify(
+                    function,
+                    instruction,
+                    on_stack,
+                    op.format() == Format::Store,
+                    self.plain_constants,
+                );
                 (access.reach, access.indivisible) =
                     (classified.target.reach(), classified.is_ordered);
                 self.accesses.insert(index, classified);
@@ -151,7 +164,11 @@ impl<'a> Described<'a> {
                 Effect::Access(access)
             }
             Some((Op::Addi, _)) => {
-                match (integer(&operands, 0, names), integer(&operands, 1, names), operands[2]) {
+                match (
+                    register_at(&operands, 0, names),
+                    register_at(&operands, 1, names),
+                    operands[2],
+                ) {
                     (Some(to), Some(from), Operand::Number(plus)) if to != Register::ZERO => {
                         Effect::Copy { to: to.into(), from: from.into(), plus: plus as i32 }
                     }
@@ -166,7 +183,7 @@ impl<'a> Described<'a> {
                 }
                 Effect::Call { clobbers: RegisterSet::ALL }
             }
-            _ if facts.is_terminator => {
+            _ if facts.is_terminator && !facts.touches_memory => {
                 let is_short = instruction.opcode() == names.short_jump
                     || op.is_some_and(|(op, _)| op.format() == Format::Branch);
                 Effect::Jump { target: target.filter(|_| is_short) }
@@ -222,13 +239,13 @@ impl<'a> Described<'a> {
     }
 }
 
-fn integer(operands: &[Operand], index: usize, names: &Names) -> Option<Register> {
+fn register_at(operands: &[Operand], index: usize, names: &Names) -> Option<Register> {
     let Operand::Register { register, .. } = *operands.get(index)? else { return None };
-    names.overlapped(register).iter().next().map(Register::from)
+    names.number(register)
 }
 
 fn access(op: Op, ordering: i32, operands: &[Operand], names: &Names) -> Option<Access<Op>> {
-    let register = |index| integer(operands, index, names);
+    let register = |index| register_at(operands, index, names);
     let (rd, rs1, rs2) = match op.format() {
         Format::Store => (Register::ZERO, register(1)?, register(0)?),
         Format::Atomic => (register(0)?, register(2)?, register(1)?),

@@ -2,7 +2,8 @@
 //!
 //! `prepare` works on the IR, `headroom` keeps registers from the allocator, and the weaving pass
 //! hands each finished function to the weaver (`describe`, `reach`) and puts the result in its
-//! place (`apply`). The driver names the policy's [`Plan`] in the environment, because the linker
+//! place (`apply`), and `escapes` tells the link which plain objects no ordinary access can reach.
+//! The driver names the policy's [`Plan`] in the environment, because the linker
 //! parses its options before it loads a plugin.
 
 #![forbid(unsafe_code)]
@@ -10,6 +11,7 @@
 mod apply;
 mod describe;
 mod directives;
+mod escapes;
 mod headroom;
 mod names;
 mod prepare;
@@ -17,7 +19,6 @@ mod reach;
 
 use memloom_codec::Plan;
 use memloom_llvm::{MachinePass, Plugin, Position, machine};
-use memloom_riscv::target::Rv32;
 use std::sync::LazyLock;
 
 pub static PLUGIN: Plugin = Plugin {
@@ -51,9 +52,9 @@ fn plan() -> Result<&'static Plan, String> {
 
 fn weave(function: &machine::Function) -> Result<(), String> {
     let (plan, names) = (plan()?, names::Names::of(function)?);
-    if let Some(described) = describe::describe(function, names) {
-        let woven = memloom_weaver::weave::<Rv32>(&described.code, &plan.codec);
-        apply::apply(function, names, &described, &woven);
+    if let Some(described) = describe::describe(function, names, plan) {
+        let woven = memloom_weaver::weave(&plan.target, &described.code, &plan.codec);
+        apply::apply(function, names, plan, &described, &woven);
     }
     Ok(())
 }

@@ -12,6 +12,8 @@ pub struct Names {
     opcodes: HashMap<Op, Opcode>,
     /// By RISC-V's number.
     registers: Vec<Register>,
+    /// The same for single and for double precision.
+    floats: [Vec<Register>; 2],
     /// By LLVM's number: the integer registers that it overlaps.
     overlaps: Vec<RegisterSet>,
     pub label: Opcode,
@@ -22,6 +24,7 @@ pub struct Names {
     pub short_jump: Opcode,
     pub high: TargetFlag,
     pub low: TargetFlag,
+    pub relative_high: TargetFlag,
     pub relative_low: TargetFlag,
     pub call: TargetFlag,
 }
@@ -29,11 +32,14 @@ pub struct Names {
 impl Names {
     pub fn of(function: &Function) -> Result<&'static Self, String> {
         static NAMES: OnceLock<Result<Names, String>> = OnceLock::new();
+        let expected = format!("riscv{}", 8 * crate::plan()?.target.isa.xlen.bytes());
         match function.architecture() {
-            "riscv32" => {
+            found if found == expected => {
                 NAMES.get_or_init(|| Self::look_up(function)).as_ref().map_err(String::clone)
             }
-            other => Err(format!("encoded memory does not support {other} yet, only riscv32")),
+            found => {
+                Err(format!("this code is for {found}, but the policy was built for {expected}"))
+            }
         }
     }
 
@@ -49,7 +55,8 @@ impl Names {
         let (mut ops, mut opcodes) = (HashMap::new(), HashMap::new());
         for &op in Op::ALL {
             let name = op.mnemonic().to_uppercase().replace('.', "_");
-            opcodes.insert(op, opcode(&name)?);
+            // Some have other names there. The weaver neither makes those nor needs to know them.
+            opcodes.extend(opcode(&name).map(|opcode| (op, opcode)));
             for (ordering, suffix) in (0..).zip(["", "_RL", "_AQ", "_AQRL"]) {
                 ops.extend(
                     opcode(&format!("{name}{suffix}")).map(|opcode| (opcode, (op, ordering))),
@@ -57,11 +64,13 @@ impl Names {
             }
         }
         let all: HashMap<&str, Register> = function.registers().map(|(a, b)| (b, a)).collect();
-        let registers = (0..32).map(|number| {
-            let name = format!("X{number}");
-            all.get(name.as_str()).copied().ok_or_else(|| missing(&name))
-        });
-        let registers: Vec<Register> = registers.collect::<Result<_, _>>()?;
+        let file = |prefix: &str, suffix: &str| -> Result<Vec<Register>, String> {
+            let names = (0..32).map(|number| format!("{prefix}{number}{suffix}"));
+            names
+                .map(|name| all.get(name.as_str()).copied().ok_or_else(|| missing(&name)))
+                .collect()
+        };
+        let registers = file("X", "")?;
         let mut overlaps = vec![RegisterSet::NONE; all.len() + 1];
         for (register, _) in function.registers() {
             overlaps[register.index()] = riscv::Register::all()
@@ -72,6 +81,7 @@ impl Names {
             ops,
             opcodes,
             registers,
+            floats: [file("F", "_F")?, file("F", "_D")?],
             overlaps,
             label: opcode("ANNOTATION_LABEL")?,
             inline_assembly: opcode("INLINEASM")?,
@@ -81,6 +91,7 @@ impl Names {
             short_jump: opcode("PseudoBR")?,
             high: flag("riscv-hi")?,
             low: flag("riscv-lo")?,
+            relative_high: flag("riscv-pcrel-hi")?,
             relative_low: flag("riscv-pcrel-lo")?,
             call: flag("riscv-call")?,
         })
@@ -96,6 +107,20 @@ impl Names {
 
     pub fn register(&self, register: impl Into<riscv::Register>) -> Register {
         self.registers[register.into().index()]
+    }
+
+    /// The floating-point register of that number, as an operand of `op`.
+    pub fn float(&self, op: Op, register: riscv::Register) -> Register {
+        let is_double = matches!(op, Op::Fld | Op::Fsd | Op::FmvDX | Op::FmvXD);
+        self.floats[usize::from(is_double)][register.index()]
+    }
+
+    /// A register's number in its own file.
+    pub fn number(&self, register: Register) -> Option<riscv::Register> {
+        let float =
+            || self.floats.iter().find_map(|file| file.iter().position(|&each| each == register));
+        let integer = self.overlapped(register).iter().next().map(riscv::Register::from);
+        integer.or_else(|| riscv::Register::new(float()? as u8))
     }
 
     pub fn overlapped(&self, register: Register) -> RegisterSet {

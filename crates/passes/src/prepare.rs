@@ -1,10 +1,11 @@
-//! Before optimisation: moves volatile objects to plain memory, and stamps the module.
+//! Before optimisation: moves volatile objects to plain memory, turns off Zcmp, and stamps the module.
 
 use crate::directives;
 use memloom_codec::Plan;
 use memloom_llvm::ir::{Global, Module};
 use memloom_records::{STAMP_SECTION, symbols};
 
+const FEATURES: &str = "target-features";
 const DW_TAG_ARRAY_TYPE: u32 = 0x01;
 const DW_TAG_TYPEDEF: u32 = 0x16;
 const DW_TAG_CONST_TYPE: u32 = 0x26;
@@ -21,6 +22,14 @@ pub fn run(module: &Module) -> Result<(), String> {
             global.set_section(&format!("{}.{access}.{name}", symbols::PLAIN_SECTION_PREFIX));
         }
     }
+    // A push or a pop would have to be taken apart again, and single saves share a second address.
+    for function in module.functions().filter(|function| !function.has_attribute("naked")) {
+        if let Some(features) =
+            function.text_attribute(FEATURES).filter(|list| list.contains("+zcmp"))
+        {
+            function.set_text_attribute(FEATURES, &format!("{features},-zcmp"));
+        }
+    }
     match module.debug_flags().as_str() {
         Plan::DROP_DEBUG_INFORMATION => module.strip_debug_information(false),
         Plan::KEEP_ONLY_LINE_TABLES => module.strip_debug_information(true),
@@ -28,6 +37,7 @@ pub fn run(module: &Module) -> Result<(), String> {
     }
     let stamp = directives::bytes(&plan.stamp.to_bytes());
     module.append_assembly(&directives::in_section(STAMP_SECTION, &stamp));
+    module.append_assembly(&format!(".set {}, 0\n", plan.stamp.symbol()));
     Ok(())
 }
 

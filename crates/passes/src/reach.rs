@@ -52,12 +52,17 @@ pub fn classify<'a>(
     access: Instruction<'a>,
     on_stack: bool,
     is_store: bool,
+    plain_constants: bool,
 ) -> Classified<'a> {
     let (facts, memory) = (access.facts(), access.memory());
     let is_frame = facts.sets_up_frame || facts.destroys_frame;
     let is_ordered = !is_frame
         && (memory.is_empty() || memory.iter().any(|each| each.is_volatile || each.is_atomic));
-    let target = match memory.iter().map(|each| target(function.ir(), each)).reduce(Target::or) {
+    let target = match memory
+        .iter()
+        .map(|each| target(function.ir(), each, plain_constants))
+        .reduce(Target::or)
+    {
         _ if on_stack => Target::Protected,
         None => Target::Anything,
         Some(Target::Object) if memory.iter().any(|each| each.is_volatile) => Target::Anything,
@@ -76,18 +81,23 @@ pub fn classify<'a>(
     Classified { target, origin, is_ordered }
 }
 
-fn target<'a>(function: ir::Function<'a>, memory: &Memory<'a>) -> Target<'a> {
+fn target<'a>(
+    function: ir::Function<'a>,
+    memory: &Memory<'a>,
+    plain_constants: bool,
+) -> Target<'a> {
     match memory.place {
         Place::Unknown => Target::Object,
+        Place::JumpTable | Place::Constants if plain_constants => Target::Object,
         Place::Ir { pointer, offset } => match function.fixed_address(pointer) {
             Some(address) => Target::Device(address.wrapping_add_signed(offset) as u32),
-            None => objects_of(pointer),
+            None => objects_of(pointer, plain_constants),
         },
         _ => Target::Protected,
     }
 }
 
-fn objects_of(pointer: Value<'_>) -> Target<'_> {
+fn objects_of(pointer: Value<'_>, plain_constants: bool) -> Target<'_> {
     let (mut seen, mut next) = (vec![pointer], 0);
     let mut found = None;
     while let Some(&value) = seen.get(next) {
@@ -97,7 +107,7 @@ fn objects_of(pointer: Value<'_>) -> Target<'_> {
             Kind::Offset(base) => (vec![base], None),
             Kind::OneOf(values) => (values, None),
             Kind::Local => (vec![], Some(Target::Protected)),
-            Kind::Global(global) => (vec![], Some(object(global))),
+            Kind::Global(global) => (vec![], Some(object(global, plain_constants))),
             Kind::Cast(number) if is_device_number(number) => (vec![], Some(Target::Anything)),
             _ => (vec![], Some(Target::Object)),
         };
@@ -110,7 +120,7 @@ fn objects_of(pointer: Value<'_>) -> Target<'_> {
 }
 
 /// Pointers such as `(void *)1` and `(void *)-1` are markers, not addresses.
-fn is_device_number(value: Value) -> bool {
+pub fn is_device_number(value: Value) -> bool {
     let constant = match value.kind() {
         // The code generator hides a large constant behind a cast, to load it only once.
         Kind::OneOf(values) if values.len() == 1 => values[0].kind(),
@@ -119,9 +129,10 @@ fn is_device_number(value: Value) -> bool {
     matches!(constant, Kind::Integer(number) if !(-256..256).contains(&(number as i32)))
 }
 
-fn object(global: Global<'_>) -> Target<'_> {
+fn object(global: Global<'_>, plain_constants: bool) -> Target<'_> {
     match global.section() {
         _ if !global.has_final_definition() => Target::Object,
+        None if plain_constants && global.is_constant() => Target::PlainObject(global),
         None => Target::Protected,
         Some(name) if name.starts_with(symbols::PLAIN_SECTION_PREFIX) => {
             Target::PlainObject(global)
@@ -140,7 +151,7 @@ pub fn copies_with_devices(function: ir::Function) -> bool {
             matches!(arguments.get(3).map(|flag| flag.kind()), Some(Kind::Integer(1)));
         routine.is_some_and(|routine| COPYING_ROUTINES.contains(&routine))
             && (is_volatile
-                || arguments.iter().any(|&pointer| objects_of(pointer) == Target::Anything))
+                || arguments.iter().any(|&pointer| objects_of(pointer, false) == Target::Anything))
     })
 }
 

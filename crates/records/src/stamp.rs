@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 
 pub const STAMP_SECTION: &str = ".memloom.policy";
 const VERSION: u32 = 1;
+const SYMBOL_PREFIX: &str = "__memloom_stamp_";
 
 /// Says what an object was built under. Stored as `version fingerprint layout name`, then a NUL.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +32,23 @@ impl Stamp {
             }
         };
         text.split('\0').filter(|entry| !entry.is_empty()).map(parse).collect()
+    }
+
+    /// A symbol that spells the stamp. Bitcode keeps the names of its symbols as plain bytes, so
+    /// [`Self::find_in_bitcode`] needs no LLVM.
+    pub fn symbol(&self) -> String {
+        let digits: String = self.to_bytes().iter().map(|byte| format!("{byte:02x}")).collect();
+        format!("{SYMBOL_PREFIX}{digits}_")
+    }
+
+    pub fn find_in_bitcode(bitcode: &[u8]) -> Result<Vec<Self>, Error> {
+        let prefix = SYMBOL_PREFIX.as_bytes();
+        let starts = (0..bitcode.len()).filter(|&at| bitcode[at..].starts_with(prefix));
+        let pairs = starts.flat_map(|at| {
+            let pairs = bitcode[at + prefix.len()..].chunks(2);
+            pairs.map_while(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok())
+        });
+        Self::parse_all(&pairs.collect::<Vec<u8>>())
     }
 
     pub fn links_with(&self, other: &Self) -> bool {

@@ -2,7 +2,9 @@
 
 use crate::{Format, Instruction, Isa, Op, Register, Xlen};
 use memloom_records::{Claim, Layout, symbols};
-use memloom_weaver::{self as weaver, Code, Immediate, Label, RegisterSet, Target, Treatment, Window};
+use memloom_weaver::{
+    self as weaver, Code, Immediate, Label, RegisterSet, Target, Treatment, Window,
+};
 use serde::{Deserialize, Serialize};
 
 /// An instruction whose immediate may still be a label or a symbol.
@@ -40,7 +42,11 @@ impl From<Register> for RegisterSet {
 impl Instruction {
     pub fn symbolic(self, immediate: Immediate) -> Symbolic {
         let (format, floats) = (self.op.format(), self.op.float_operands());
-        let operands = [(format.has_rd(), self.rd), (format.has_rs1(), self.rs1), (format.has_rs2(), self.rs2)];
+        let operands = [
+            (format.has_rd(), self.rd),
+            (format.has_rs1(), self.rs1),
+            (format.has_rs2(), self.rs2),
+        ];
         let [result, first, second] = std::array::from_fn(|index| {
             let (is_present, register) = operands[index];
             is_present.then(|| x(register.number() + if floats[index] { FIRST_FLOAT } else { 0 }))
@@ -64,7 +70,12 @@ pub fn perform_routine(link: Register) -> String {
     format!("{}{}", symbols::PERFORM_PREFIX, link.number())
 }
 
-fn make(op: Op, rd: Option<weaver::Register>, sources: &[weaver::Register], immediate: Immediate) -> Symbolic {
+fn make(
+    op: Op,
+    rd: Option<weaver::Register>,
+    sources: &[weaver::Register],
+    immediate: Immediate,
+) -> Symbolic {
     let sources = [sources.first().copied(), sources.get(1).copied()];
     Symbolic { op, result: rd, sources, immediate }
 }
@@ -98,7 +109,9 @@ impl RiscV {
 
     /// What to record about an access, if it was encoded.
     pub fn claim(&self, treatment: &Treatment<Op>) -> Option<Claim> {
-        let &Treatment::Encoded { instruction, range_checked, optional_check, indivisible } = treatment else {
+        let &Treatment::Encoded { instruction, range_checked, optional_check, indivisible } =
+            treatment
+        else {
             return None;
         };
         let mut instruction = Instruction::from(instruction);
@@ -186,7 +199,12 @@ impl Target for RiscV {
         compute(Op::Csrrs, ZERO, &[state], MSTATUS)
     }
 
-    fn second_address(&self, code: &mut Code<Op>, second: weaver::Register, first: weaver::Register) {
+    fn second_address(
+        &self,
+        code: &mut Code<Op>,
+        second: weaver::Register,
+        first: weaver::Register,
+    ) {
         match (self.layout, self.isa.xlen) {
             (Layout::Split, _) => code.push(compute(Op::Add, second, &[first, GP], 0)),
             (Layout::Interleaved, Xlen::Rv32) => code.push(compute(Op::Slli, second, &[first], 1)),
@@ -197,7 +215,13 @@ impl Target for RiscV {
         }
     }
 
-    fn first_address(&self, code: &mut Code<Op>, first: weaver::Register, second: weaver::Register, scratch: weaver::Register) {
+    fn first_address(
+        &self,
+        code: &mut Code<Op>,
+        first: weaver::Register,
+        second: weaver::Register,
+        scratch: weaver::Register,
+    ) {
         match self.layout {
             Layout::Split => code.push(compute(Op::Sub, first, &[second, GP], 0)),
             // Doubling lost bit 31, which every logical address has.

@@ -1,6 +1,19 @@
 /* The ways into the runtime, and out of it to the host and to the program's fault handler. */
 #define MIE 8
-#define FRAME_PC (32 * 4)
+#define WORD (__riscv_xlen / 8)
+#define FRAME_PC (32 * WORD)
+#if __riscv_xlen == 64
+#define LOAD ld
+#define STORE sd
+#else
+#define LOAD lw
+#define STORE sw
+#endif
+#ifdef __riscv_e
+#define FROM_X5 5,6,7,8,9,10,11,12,13,14,15
+#else
+#define FROM_X5 5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
+#endif
 
   .macro function name
   .section .text.\name,"ax",@progbits
@@ -13,9 +26,8 @@
   .size \name, . - \name
   .endm
 
-  .macro room name, bytes, alignment
-  .section .data.\name,"aw",@progbits
-  .balign \alignment
+  .macro room name, bytes
+  .balign 16
   .globl \name
   .type \name,@object
 \name:
@@ -23,39 +35,72 @@
   .size \name, \bytes
   .endm
 
-  room __memloom_spill, 128, 128
-  room __memloom_stack, 1024, 16
+  .data
+  room __memloom_stack, 256 * WORD
   .globl __memloom_stack_top
 __memloom_stack_top:
+  room __memloom_spill, 128
+  room __memloom_transfer, 8
 
-/* The first code to run. The program's entry still gets the board's a0 and a1. */
+  .weak ml_on_fault, __memloom_program_entry
+  .globl __memloom_handler
+__memloom_handler:
+  .dc.a ml_on_fault
+.Lprogram_entry:
+  .dc.a __memloom_program_entry
+
+/* The first code to run, under memloom's own linker scripts. */
   function __memloom_reset
-  mv s0, a0
-  mv s1, a1
-  lui gp, %hi(__memloom_distance)
-  la sp, __memloom_stack_top
-  la a0, __memloom_fill_start
-  la a1, __memloom_protected_end
-  call __memloom_fill
-  mv a0, s0
-  mv a1, s1
-  tail __memloom_program_entry
+  call t0, __memloom_boot
+  LOAD t0, .Lprogram_entry
+  jr t0
   end __memloom_reset
+
+/* The board's arguments in a0 to a2 stay for the program's entry. */
+  function __memloom_boot
+  lui gp, %hi(__memloom_distance)
+  lla a3, __memloom_plain_source
+  lla a4, __memloom_plain_start
+  lla a5, __memloom_plain_end
+  bne a3, a4, 2f
+  j 3f
+1:
+  LOAD t1, 0(a3)
+  STORE t1, 0(a4)
+  addi a3, a3, WORD
+  addi a4, a4, WORD
+2:
+  bltu a4, a5, 1b
+3:
+  lla sp, __memloom_stack_top - 4 * WORD
+  STORE t0, 0(sp)
+  STORE a0, WORD(sp)
+  STORE a1, 2 * WORD(sp)
+  STORE a2, 3 * WORD(sp)
+  lla a0, __memloom_fill_start
+  lla a1, __memloom_protected_end
+  call __memloom_fill
+  LOAD t0, 0(sp)
+  LOAD a0, WORD(sp)
+  LOAD a1, 2 * WORD(sp)
+  LOAD a2, 3 * WORD(sp)
+  jr t0
+  end __memloom_boot
 
 /* Only the link register is free here, and gp can be made again. So gp takes the interrupt state,
    leaves it in the lowest bit of the link, which a jump ignores, and then points to the frame. */
-  .irp n, 1,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
+  .irp n, 1,FROM_X5
   function __memloom_perform_x\n
   csrrci gp, mstatus, MIE
   andi gp, gp, MIE
   snez gp, gp
   or x\n, x\n, gp
-  la gp, __memloom_frame
-  sw x\n, FRAME_PC(gp)
-  sw ra, 4(gp)
+  lla gp, __memloom_frame
+  STORE x\n, FRAME_PC(gp)
+  STORE ra, WORD(gp)
   jal __memloom_perform_saving
-  lw ra, 4(gp)
-  lw x\n, FRAME_PC(gp)
+  LOAD ra, WORD(gp)
+  LOAD x\n, FRAME_PC(gp)
   andi gp, x\n, 1
   beqz gp, 1f
   lui gp, %hi(__memloom_distance)
@@ -67,37 +112,69 @@ __memloom_stack_top:
   .endr
 
   .macro each_register op
-  .irp n, 2,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
-  \op x\n, 4 * \n(gp)
+  .irp n, 2,4,FROM_X5
+  \op x\n, WORD * \n(gp)
   .endr
   .endm
 
   function __memloom_perform_saving
-  each_register sw
+  each_register STORE
   mv s0, ra
   mv s1, gp
   lui gp, %hi(__memloom_distance)
-  sw gp, 12(s1)
-  la sp, __memloom_stack_top
+  STORE gp, 3 * WORD(s1)
+  lla sp, __memloom_stack_top
   call __memloom_perform
   mv ra, s0
   mv gp, s1
-  each_register lw
+  each_register LOAD
   ret
   end __memloom_perform_saving
+
+#ifdef __riscv_flen
+/* Each row of a table is eight bytes: the access for one register, and a return. */
+  .macro float_rows op
+  .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
+  \op f\n, 0(a1)
+  ret
+  .endr
+  .endm
+
+  .macro float_function name, single, double
+  function \name
+  .option push
+  .option norvc
+  andi a2, a2, 8
+  slli a2, a2, 2
+  add a0, a0, a2
+  slli a0, a0, 3
+  lla a2, 1f
+  add a0, a0, a2
+  jr a0
+1:
+  float_rows \single
+#if __riscv_flen == 64
+  float_rows \double
+#endif
+  .option pop
+  end \name
+  .endm
+
+  float_function __memloom_read_float, fsw, fsd
+  float_function __memloom_write_float, flw, fld
+#endif
 
   function __memloom_run_handler
   mv s0, a0
   mv s1, a1
-  la sp, __memloom_handler_stack_top
-  lui t0, %hi(ml_on_fault)
-  jalr %lo(ml_on_fault)(t0)
-  la sp, __memloom_stack_top
+  mv sp, a2
+  LOAD t1, __memloom_handler
+  jalr t1
+  lla sp, __memloom_stack_top
   mv a0, s0
   mv a1, s1
   tail __memloom_report
   end __memloom_run_handler
-  .weak ml_on_fault
 
 /* The host recognises the three instructions only uncompressed and within one page. */
   .section .text.__memloom_host,"ax",@progbits

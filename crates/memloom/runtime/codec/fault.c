@@ -4,11 +4,11 @@
 
 enum { FAULT_STATUS = 99, APPLICATION_EXIT = 0x20026 };
 
-#pragma weak ml_on_fault
 extern char __memloom_handler_stack[], __memloom_handler_stack_top[];
 
-/* In entry.S: runs the program's handler on its stack, then goes to __memloom_report. */
-__attribute__((noreturn)) void __memloom_run_handler(uintptr_t address, uintptr_t pc);
+/* In entry.S: the program's ml_on_fault or null, and what runs it and then __memloom_report. */
+extern void (*const __memloom_handler)(uintptr_t, uintptr_t);
+__attribute__((noreturn)) void __memloom_run_handler(uintptr_t address, uintptr_t pc, uintptr_t stack);
 
 void __memloom_die(const char *message, int status) {
   ml_word block[] = {APPLICATION_EXIT, (ml_word)status};
@@ -18,7 +18,7 @@ void __memloom_die(const char *message, int status) {
 }
 
 static void write_hexadecimal(uintptr_t number) {
-  char digits[2 * sizeof number + 1];
+  char digits[8 + 1];
   digits[sizeof digits - 1] = 0;
   for (unsigned at = sizeof digits - 1; at--; number >>= 4)
     digits[at] = "0123456789abcdef"[number & 15];
@@ -34,10 +34,13 @@ __attribute__((noreturn)) void __memloom_report(uintptr_t address, uintptr_t pc)
 }
 
 void ml_fault(uintptr_t address) {
-  /* Told by the stack rather than by a flag, which a handler that calls longjmp would leave set. */
-  uintptr_t stack = __memloom_frame.registers[2];
-  int is_in_handler = stack >= (uintptr_t)__memloom_handler_stack &&
-                      stack <= (uintptr_t)__memloom_handler_stack_top;
-  (ml_on_fault && !is_in_handler ? __memloom_run_handler : __memloom_report)(address, __memloom_access_pc());
-  __builtin_unreachable();
+  static int has_run_handler;
+  uintptr_t bottom = (uintptr_t)__memloom_handler_stack, top = (uintptr_t)__memloom_handler_stack_top;
+  uintptr_t stack = __memloom_frame.registers[2], pc = __memloom_access_pc();
+  /* Better told by the stack than by the flag, which a handler that calls longjmp leaves set. */
+  int is_in_handler = bottom == top ? has_run_handler : stack >= bottom && stack <= top;
+  if (!__memloom_handler || is_in_handler)
+    __memloom_report(address, pc);
+  has_run_handler = 1;
+  __memloom_run_handler(address, pc, bottom == top ? stack & -16ul : top);
 }

@@ -3,57 +3,16 @@
 #include "runtime.h"
 #include <stdbool.h>
 
-extern char __memloom_protected_start[], __memloom_distance[];
-extern const int __memloom_bytewise;
-ml_word __memloom_lbu(uintptr_t), __memloom_lhu(uintptr_t), __memloom_lw(uintptr_t);
-void __memloom_sb(uintptr_t, ml_word), __memloom_sh(uintptr_t, ml_word), __memloom_sw(uintptr_t, ml_word);
-
 struct frame __memloom_frame;
 static ml_word *const x = __memloom_frame.registers;
-enum { SP = 2, A0 = 10, A1 = 11 };
-
-static bool is_plain(uintptr_t address) {
-  return address - (uintptr_t)__memloom_protected_start >= (uintptr_t)__memloom_distance;
-}
-
-/* A whole-word code cannot take a misaligned access in one piece. */
-static bool needs_bytes(uintptr_t address, unsigned bytes) {
-  return !__memloom_bytewise && (address & (bytes - 1));
-}
-
-ml_word __memloom_load(uintptr_t address, unsigned bytes) {
-  if (is_plain(address))
-    return bytes == 1   ? *(volatile uint8_t *)address
-           : bytes == 2 ? *(volatile uint16_t *)address
-                        : *(volatile uint32_t *)address;
-  if (!needs_bytes(address, bytes))
-    return (bytes == 1 ? __memloom_lbu : bytes == 2 ? __memloom_lhu : __memloom_lw)(address);
-  ml_word value = 0;
-  while (bytes--)
-    value = value << 8 | __memloom_lbu(address + bytes);
-  return value;
-}
-
-void __memloom_store(uintptr_t address, unsigned bytes, ml_word value) {
-  if (is_plain(address) && bytes == 1)
-    *(volatile uint8_t *)address = (uint8_t)value;
-  else if (is_plain(address) && bytes == 2)
-    *(volatile uint16_t *)address = (uint16_t)value;
-  else if (is_plain(address))
-    *(volatile uint32_t *)address = value;
-  else if (!needs_bytes(address, bytes))
-    (bytes == 1 ? __memloom_sb : bytes == 2 ? __memloom_sh : __memloom_sw)(address, value);
-  else
-    for (; bytes--; value >>= 8)
-      __memloom_sb(address++, value);
-}
+enum { SP = 2, A0 = 10, A1 = 11, WORD = sizeof(ml_word) };
 
 static uint32_t field(uint32_t instruction, unsigned lowest, unsigned length) {
   return instruction >> lowest & ((1u << length) - 1);
 }
 
-static int32_t sign_extend(uint32_t value, unsigned length) {
-  return (int32_t)(value << (32 - length)) >> (32 - length);
+static intptr_t sign_extend(ml_word value, unsigned length) {
+  return (intptr_t)(value << (8 * WORD - length)) >> (8 * WORD - length);
 }
 
 static unsigned length_of(uint32_t instruction) { return (instruction & 3) == 3 ? 4 : 2; }
@@ -72,9 +31,11 @@ static struct {
   bool is_held;
 } reservation;
 
-static ml_word atomic(unsigned function, uintptr_t address, ml_word operand) {
+/* Sign-extending both operands keeps their order, signed or not. */
+static ml_word atomic(unsigned function, uintptr_t address, unsigned bytes, ml_word operand) {
   enum { ADD, SWAP, LR, SC, XOR, OR = 8, AND = 12, MIN = 16, MAX = 20, MINU = 24, MAXU = 28 };
-  ml_word old = __memloom_load(address, 4), new = operand;
+  ml_word old = sign_extend(__memloom_load(address, bytes), 8 * bytes);
+  ml_word new = operand = sign_extend(operand, 8 * bytes);
   switch (function) {
   case LR:
     reservation.address = address, reservation.stack = x[SP], reservation.value = old;
@@ -85,7 +46,7 @@ static ml_word atomic(unsigned function, uintptr_t address, ml_word operand) {
                  reservation.stack == x[SP] && reservation.value == old;
     reservation.is_held = false;
     if (holds)
-      __memloom_store(address, 4, operand);
+      __memloom_store(address, bytes, operand);
     return !holds;
   }
   case ADD: new = old + operand; break;
@@ -97,50 +58,80 @@ static ml_word atomic(unsigned function, uintptr_t address, ml_word operand) {
   case MINU: new = old < operand ? old : operand; break;
   case MAXU: new = old > operand ? old : operand; break;
   }
-  __memloom_store(address, 4, new);
+  __memloom_store(address, bytes, new);
   return old;
 }
 
-static void perform_uncompressed(uint32_t word) {
-  enum { LOAD = 0x03, STORE = 0x23, AMO = 0x2f };
-  ml_word *result = &x[field(word, 7, 5)], base = x[field(word, 15, 5)], operand = x[field(word, 20, 5)];
-  unsigned bytes = 1u << field(word, 12, 2);
-  switch (field(word, 0, 7)) {
-  case LOAD: {
-    ml_word value = __memloom_load(base + sign_extend(word >> 20, 12), bytes);
-    *result = field(word, 14, 1) ? value : (ml_word)sign_extend(value, 8 * bytes);
-    break;
+enum kind { SIGNED_LOAD, UNSIGNED_LOAD, STORE, FLOAT_LOAD, FLOAT_STORE };
+
+static void access(enum kind kind, unsigned data, uintptr_t address, unsigned bytes) {
+  if (kind == STORE) {
+    __memloom_store(address, bytes, x[data]);
+  } else if (kind < STORE) {
+    ml_word value = __memloom_load(address, bytes);
+    x[data] = kind == SIGNED_LOAD ? (ml_word)sign_extend(value, 8 * bytes) : value;
   }
-  case STORE:
-    __memloom_store(base + sign_extend(word >> 25 << 5 | field(word, 7, 5), 12), bytes, operand);
-    break;
-  case AMO: *result = atomic(word >> 27, base, operand); break;
-  default: x[A0] = __memloom_serve(x[A0], x[A1]);
+#ifdef __riscv_flen
+  else {
+    _Alignas(8) ml_word words[8 / WORD];
+    unsigned step = bytes < WORD ? bytes : WORD;
+    if (kind == FLOAT_STORE)
+      __memloom_read_float(data, words, bytes);
+    for (unsigned done = 0; done < bytes; done += step)
+      if (kind == FLOAT_STORE)
+        __memloom_store(address + done, step, words[done / WORD]);
+      else
+        words[done / WORD] = __memloom_load(address + done, step);
+    if (kind == FLOAT_LOAD)
+      __memloom_write_float(data, words, bytes);
   }
+#endif
 }
 
+static void perform_uncompressed(uint32_t word) {
+  enum { OP_LOAD = 0x03, OP_LOAD_FP = 0x07, OP_STORE = 0x23, OP_STORE_FP = 0x27, OP_AMO = 0x2f };
+  unsigned opcode = field(word, 0, 7), rd = field(word, 7, 5), rs2 = field(word, 20, 5);
+  unsigned bytes = 1u << field(word, 12, 2);
+  ml_word base = x[field(word, 15, 5)];
+  if (opcode == OP_LOAD || opcode == OP_LOAD_FP)
+    access(opcode == OP_LOAD_FP ? FLOAT_LOAD : field(word, 14, 1) ? UNSIGNED_LOAD : SIGNED_LOAD, rd,
+           base + sign_extend(word >> 20, 12), bytes);
+  else if (opcode == OP_STORE || opcode == OP_STORE_FP)
+    access(opcode == OP_STORE ? STORE : FLOAT_STORE, rs2, base + sign_extend(word >> 25 << 5 | rd, 12), bytes);
+  else if (opcode == OP_AMO)
+    x[rd] = atomic(word >> 27, base, bytes, x[rs2]);
+  else
+    x[A0] = __memloom_serve(x[A0], x[A1]);
+}
+
+/* Bit 15 marks a store, and the next two say what moves: a double, a word, or on RV32 a float and
+   on RV64 a doubleword. Quadrant 2 has the forms that are based on sp. */
 static void perform_compressed(uint32_t half) {
-  enum { LW = 0x4000, SW = 0xc000, LWSP = 0x4002, SWSP = 0xc002 };
-  ml_word *data = &x[8 + field(half, 2, 3)];
-  uintptr_t address = x[8 + field(half, 7, 3)] +
-                      (field(half, 6, 1) << 2 | field(half, 10, 3) << 3 | field(half, 5, 1) << 6);
-  switch (half & 0xe003) {
-  case LW: *data = __memloom_load(address, 4); break;
-  case SW: __memloom_store(address, 4, *data); break;
-  case LWSP:
-    address = x[SP] + (field(half, 4, 3) << 2 | field(half, 12, 1) << 5 | field(half, 2, 2) << 6);
-    x[field(half, 7, 5)] = __memloom_load(address, 4);
-    break;
-  case SWSP:
-    address = x[SP] + (field(half, 9, 4) << 2 | field(half, 7, 2) << 6);
-    __memloom_store(address, 4, x[field(half, 2, 5)]);
-    break;
-  default: x[A0] = __memloom_serve(x[A0], x[A1]);
+  enum { EBREAK = 0x9002 };
+  unsigned is_store = field(half, 15, 1), what = field(half, 13, 2);
+  unsigned bytes = what == 2 || (what == 3 && WORD == 4) ? 4 : 8;
+  bool is_float = what == 1 || (what == 3 && WORD == 4);
+  enum kind kind = is_store ? (is_float ? FLOAT_STORE : STORE) : (is_float ? FLOAT_LOAD : SIGNED_LOAD);
+  unsigned data = 8 + field(half, 2, 3), bit_5 = field(half, 5, 1), bit_6 = field(half, 6, 1);
+  ml_word base = x[8 + field(half, 7, 3)];
+  if (half == EBREAK) {
+    x[A0] = __memloom_serve(x[A0], x[A1]);
+  } else if (what == 0) {
+    /* Zcb's bytes and halfwords. */
+    bool is_half = field(half, 10, 1);
+    kind = field(half, 11, 1) ? STORE : is_half && bit_6 ? SIGNED_LOAD : UNSIGNED_LOAD;
+    access(kind, data, base + (bit_5 << 1 | (is_half ? 0 : bit_6)), 1 + is_half);
+  } else if (field(half, 0, 2) == 0) {
+    access(kind, data, base + (field(half, 10, 3) << 3 | bit_5 << 6 | bit_6 << (bytes == 4 ? 2 : 7)), bytes);
+  } else {
+    /* Six bits, whose lowest are the offset's highest in place of those that alignment fixes. */
+    unsigned bits = is_store ? field(half, 7, 6) : field(half, 12, 1) << 5 | field(half, 2, 5);
+    access(kind, field(half, is_store ? 2 : 7, 5), x[SP] + ((bits & -bytes) | (bits & (bytes - 1)) << 6), bytes);
   }
 }
 
 void __memloom_perform(void) {
-  uint32_t instruction = fetch(__memloom_frame.pc & ~1u);
+  uint32_t instruction = fetch(__memloom_frame.pc & ~1ul);
   x[0] = 0;
   (length_of(instruction) == 4 ? perform_uncompressed : perform_compressed)(instruction);
   __memloom_frame.pc += length_of(instruction);
@@ -149,7 +140,7 @@ void __memloom_perform(void) {
 /* In a stub, a jump follows the access and leads to the end of the check that failed. */
 uintptr_t __memloom_access_pc(void) {
   enum { JUMP = 0x06f, COMPRESSED_JUMP = 0xa001 };
-  uintptr_t access = __memloom_frame.pc & ~1u, next = access + length_of(fetch(access));
+  uintptr_t access = __memloom_frame.pc & ~1ul, next = access + length_of(fetch(access));
   uint32_t jump = fetch(next);
   if (field(jump, 0, 12) == JUMP)
     next += sign_extend(field(jump, 21, 10) << 1 | field(jump, 20, 1) << 11 | field(jump, 12, 8) << 12 |

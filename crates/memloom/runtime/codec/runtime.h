@@ -1,5 +1,5 @@
 /* The runtime is the code that is not woven. It runs with interrupts masked, on its own stack in
-   plain memory, and reaches the program's memory only through the two functions here. */
+   plain memory, and reaches the program's memory only through __memloom_load and __memloom_store. */
 #pragma once
 
 #include <memloom.h>
@@ -12,6 +12,11 @@ struct frame {
 };
 extern struct frame __memloom_frame;
 
+/* A floating-point register's contents, in the format of an access of that many bytes. */
+void __memloom_read_float(unsigned number, volatile void *to, unsigned bytes);
+void __memloom_write_float(unsigned number, const volatile void *from, unsigned bytes);
+
+/* At most a word. What is loaded is not sign-extended. */
 ml_word __memloom_load(uintptr_t address, unsigned bytes);
 void __memloom_store(uintptr_t address, unsigned bytes, ml_word value);
 

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #define FAILED ((ml_word)-1)
-enum { WORD = sizeof(ml_word), BUFFER_BYTES = 2048 };
+enum { WORD = sizeof(ml_word), BUFFER_BYTES = 1024 };
 
 static volatile union {
   char bytes[BUFFER_BYTES];
@@ -84,8 +84,10 @@ static ml_word receive_string(ml_word operation, uintptr_t parameter, unsigned w
 ml_word __memloom_serve(ml_word operation, ml_word parameter) {
   ml_word result = 0;
   switch (operation) {
-  case SYS_READC: case SYS_CLOCK: case SYS_TIME: case SYS_ERRNO: case SYS_EXIT: case SYS_TICKFREQ:
+  case SYS_READC: case SYS_CLOCK: case SYS_TIME: case SYS_ERRNO: case SYS_TICKFREQ:
     return __memloom_host(operation, (void *)parameter);
+  case SYS_EXIT:
+    return WORD == 8 ? with_names(operation, parameter, 2, 0, 0) : __memloom_host(operation, (void *)parameter);
   case SYS_CLOSE: case SYS_ISERROR: case SYS_ISTTY: case SYS_FLEN:
     return with_names(operation, parameter, 1, 0, 0);
   case SYS_SEEK: case SYS_EXIT_EXTENDED: return with_names(operation, parameter, 2, 0, 0);

@@ -1,4 +1,4 @@
-/* Descriptors 0, 1 and 2 are the host's standard streams. picolibc's open never returns those. */
+/* Descriptors 0, 1 and 2 are the host's standard streams; any other is the host's own handle. */
 #include <errno.h>
 #include <semihost.h>
 #include <unistd.h>
@@ -12,6 +12,14 @@ static int handle_of(int descriptor) {
     handles[descriptor] = sys_semihost_open(":tt", modes[descriptor]);
   return handles[descriptor];
 }
+
+/* Takes the host's lowest handles before a file can, since open returns a handle as it is. */
+static void open_streams(void) {
+  handle_of(STDOUT_FILENO);
+  handle_of(STDERR_FILENO);
+  handle_of(STDIN_FILENO);
+}
+__attribute__((used, section(".preinit_array"))) static void (*const at_start)(void) = open_streams;
 
 /* The host answers with the number of bytes that it did not transfer. */
 static ssize_t transferred(size_t count, uintptr_t left) {

@@ -1,9 +1,9 @@
 /* What the compiler calls in place of memcpy, memmove and memset where a device may be involved.
-   Volatile accesses are range-checked. They use words where they can, as some devices require. */
+   Volatile accesses are range-checked. They use 32-bit words where they can, as some devices require. */
 #include <stddef.h>
 #include <stdint.h>
 
-typedef volatile uintptr_t __attribute__((may_alias)) word;
+typedef volatile uint32_t __attribute__((may_alias)) word;
 typedef volatile unsigned char byte;
 
 void *__memloom_volatile_memmove(void *to, const void *from, size_t length) {
@@ -25,7 +25,7 @@ void *__memloom_volatile_memset(void *to, int value, size_t length) {
   size_t at = 0;
   if ((uintptr_t)to % sizeof(word) == 0)
     for (; length - at >= sizeof(word); at += sizeof(word))
-      *(word *)((byte *)to + at) = (unsigned char)value * (UINTPTR_MAX / 255);
+      *(word *)((byte *)to + at) = (unsigned char)value * (UINT32_MAX / 255);
   for (; at < length; at++)
     ((byte *)to)[at] = (unsigned char)value;
   return to;
