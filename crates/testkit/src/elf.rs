@@ -71,9 +71,15 @@ impl Elf {
         Ok(self.symbol(name)?.start)
     }
 
-    /// The name of the function or object that holds `address`.
+    /// The name of the function or object that holds `address`. One without a size, as assembly
+    /// files have, reaches to the next.
     pub fn symbol_at(&self, address: u32) -> Option<&str> {
-        let found = self.symbols.iter().find(|(_, addresses)| addresses.contains(&address));
+        let named = self.symbols.iter().filter(|(name, _)| !name.starts_with(['$', '.']));
+        let before =
+            named.filter(|(name, addresses)| !name.is_empty() && addresses.start <= address);
+        let nearest = before.max_by_key(|(_, addresses)| (addresses.start, addresses.end));
+        let found =
+            nearest.filter(|(_, addresses)| addresses.is_empty() || address < addresses.end);
         found.map(|(name, _)| name.as_str())
     }
 

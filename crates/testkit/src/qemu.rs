@@ -12,20 +12,21 @@ use crate::{Debugger, Output, Tool};
 pub struct Qemu {
     tool: Tool,
     arguments: Vec<String>,
+    uart: String,
 }
 
 impl Qemu {
     pub fn new(program: impl AsRef<Path>) -> Self {
         let tool = Tool::new("qemu-system-riscv32")
             .args(["-M", "virt", "-bios", "none"])
-            .args(["-display", "none", "-serial", "none", "-monitor", "none"])
+            .args(["-display", "none", "-monitor", "none"])
             .arg("-kernel")
             .arg(program.as_ref())
             .timeout(Duration::from_secs(120));
-        Self { tool, arguments: Vec::new() }
+        Self { tool, arguments: vec!["program".to_owned()], uart: "none".to_owned() }
     }
 
-    /// The words of the semihosting command line, which picolibc passes on from `argv[1]`.
+    /// The program's arguments, from `argv[1]`. A space in one splits it.
     pub fn args(mut self, arguments: impl IntoIterator<Item: Into<String>>) -> Self {
         self.arguments.extend(arguments.into_iter().map(Into::into));
         self
@@ -38,6 +39,17 @@ impl Qemu {
     /// Where the files are that the program opens.
     pub fn current_dir(self, directory: impl AsRef<Path>) -> Self {
         Self { tool: self.tool.current_dir(directory), ..self }
+    }
+
+    /// Ties the clock to the count of instructions. A timer then interrupts between any two of
+    /// them, and at the same places in every run.
+    pub fn with_instruction_clock(self) -> Self {
+        Self { tool: self.tool.args(["-icount", "shift=0,sleep=off"]), ..self }
+    }
+
+    /// Sends the UART's output to a file.
+    pub fn uart_to(self, file: impl AsRef<Path>) -> Self {
+        Self { uart: format!("file:{}", file.as_ref().display()), ..self }
     }
 
     /// The limit for the run, or for each step of a debugged one.
@@ -61,11 +73,10 @@ impl Qemu {
     }
 
     fn into_tool(self) -> Tool {
-        // Without `target=native` an attached debugger would have to serve the calls. Without an
-        // `arg`, even an empty one, the program would get its own path as an argument.
+        // Without `target=native` an attached debugger would have to serve the calls.
         let command_line = escape_option_value(&self.arguments.join(" "));
         let semihosting = format!("enable=on,target=native,arg={command_line}");
-        self.tool.args(["-semihosting-config", &semihosting])
+        self.tool.args(["-serial", &self.uart, "-semihosting-config", &semihosting])
     }
 }
 
