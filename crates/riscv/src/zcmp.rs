@@ -30,29 +30,37 @@ impl Instruction {
     /// The ordinary instructions that do what an instruction of Zcmp does. `sp` moves first in a
     /// push and last in a pop, so that an interrupt finds nothing of value below it.
     pub fn expansion(self, xlen: Xlen) -> Option<Vec<Instruction>> {
+        if !matches!(self.op.format(), Format::Stack | Format::Pair) {
+            return None;
+        }
         let add = |to, from, plus| Self::new(Op::Addi, to, from, ZERO, plus);
         let (load, store) = if xlen == Xlen::Rv32 { (Op::Lw, Op::Sw) } else { (Op::Ld, Op::Sd) };
-        let list = SAVED.into_iter().rev().map(Register::from_field);
-        let slots = (list.filter(|&register| register <= self.rs2).zip(1..))
-            .map(|(register, place)| (register, self.imm.abs() - place * i32::from(xlen.bytes())));
+        let count = SAVED.partition_point(|&number| number <= self.rs2.number().into());
+        let slots = SAVED[..count].iter().rev().enumerate().map(|(index, &number)| {
+            let depth = (index as i32 + 1) * i32::from(xlen.bytes());
+            (Register::from_field(number), self.imm.abs() - depth)
+        });
         let move_stack = add(SP, SP, self.imm);
         let (a0, a1) = (Register::A0, Register::A1);
-        Some(match self.op {
-            Op::CmMvsa01 => vec![add(self.rs1, a0, 0), add(self.rs2, a1, 0)],
-            Op::CmMva01s => vec![add(a0, self.rs1, 0), add(a1, self.rs2, 0)],
+        let mut parts = Vec::with_capacity(SAVED.len() + 3);
+        match self.op {
+            Op::CmMvsa01 => parts.extend([add(self.rs1, a0, 0), add(self.rs2, a1, 0)]),
+            Op::CmMva01s => parts.extend([add(a0, self.rs1, 0), add(a1, self.rs2, 0)]),
             Op::CmPush => {
-                let stores = slots.map(|(value, at)| Self::new(store, ZERO, SP, value, at));
-                [move_stack].into_iter().chain(stores).collect()
+                parts.push(move_stack);
+                parts.extend(slots.map(|(value, at)| Self::new(store, ZERO, SP, value, at)));
             }
-            Op::CmPop | Op::CmPopret | Op::CmPopretz => {
-                let leave = Self::new(Op::Jalr, ZERO, Register::RA, ZERO, 0);
-                (slots.map(|(value, at)| Self::new(load, value, SP, ZERO, at)))
-                    .chain((self.op == Op::CmPopretz).then_some(add(a0, ZERO, 0)))
-                    .chain([move_stack])
-                    .chain((self.op != Op::CmPop).then_some(leave))
-                    .collect()
+            pop => {
+                parts.extend(slots.map(|(value, at)| Self::new(load, value, SP, ZERO, at)));
+                if pop == Op::CmPopretz {
+                    parts.push(add(a0, ZERO, 0));
+                }
+                parts.push(move_stack);
+                if pop != Op::CmPop {
+                    parts.push(Self::new(Op::Jalr, ZERO, Register::RA, ZERO, 0));
+                }
             }
-            _ => return None,
-        })
+        }
+        Some(parts)
     }
 }

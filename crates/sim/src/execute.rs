@@ -183,8 +183,8 @@ impl Hart {
                 next = outcome.inspect_err(|_| {
                     (self.registers, self.control.retired) = (before, retired.wrapping_sub(1));
                 })?;
-                let is_store = part.op.format() == Format::Store;
-                self.stack_accesses[usize::from(is_store)] += u64::from(part.op.memory().is_some());
+                self.stack_accesses[0] += u64::from(matches!(part.op, Op::Lw | Op::Ld));
+                self.stack_accesses[1] += u64::from(matches!(part.op, Op::Sw | Op::Sd));
             }
         } else {
             self.execute_float(pc, bus, instruction)?;

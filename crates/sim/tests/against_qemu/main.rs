@@ -1,24 +1,56 @@
 //! Runs the same programs in the simulator and on stock QEMU.
 
 mod random;
+mod random_float;
 
+use memloom_riscv::Xlen;
 use memloom_sim::{Counts, Hart, Memory, Outcome, RunError, RunOptions, Trap, run};
-use memloom_testkit::{Elf, Qemu, Status, Tool};
+use memloom_testkit::{Elf, Status, Tool};
 use std::fs;
 use std::path::{Path, PathBuf};
 use tempfile::{TempDir, tempdir};
 
 const EXIT: &str = "li a0, 0x18; li a1, 0x20026; call host";
+const LINK: [&str; 4] =
+    ["-mno-relax", "-nostdlib", "-fuse-ld=lld", "-Wl,-N,-Ttext=0x80000000,--image-base=0x80000000"];
 const HOST: &str =
     ".balign 16; .option norvc; host: slli zero, zero, 31; ebreak; srai zero, zero, 7; ret";
 
-fn assemble(directory: &TempDir, body: &str) -> PathBuf {
+/// A value of `-march`.
+#[derive(Clone, Copy, Debug)]
+struct Variant(&'static str);
+
+const BASIC: Variant = Variant("rv32imac");
+const FULL: [Variant; 2] = [Variant("rv32imafdc_zba_zbb_zbs"), Variant("rv64imafdc_zba_zbb_zbs")];
+
+impl Variant {
+    fn xlen(self) -> Xlen {
+        if self.0.starts_with("rv64") { Xlen::Rv64 } else { Xlen::Rv32 }
+    }
+
+    fn is_embedded(self) -> bool {
+        &self.0[4..5] == "e"
+    }
+
+    fn clang(self) -> Tool {
+        Tool::new("clang-22")
+            .arg(format!("--target=riscv{}-unknown-elf", &self.0[2..4]))
+            .arg(format!("-march={}", self.0))
+            .args(LINK)
+    }
+
+    fn qemu(self, program: &Path) -> Tool {
+        Tool::new(format!("qemu-system-riscv{}", &self.0[2..4]))
+            .args(["-M", "virt", "-bios", "none", "-display", "none", "-monitor", "none"])
+            .arg("-kernel")
+            .arg(program)
+    }
+}
+
+fn assemble(variant: Variant, directory: &TempDir, body: &str) -> PathBuf {
     let (source, program) = (directory.path().join("test.s"), directory.path().join("test.elf"));
     fs::write(&source, format!(".globl _start\n_start:\n{body}\n.text\n{HOST}\n")).unwrap();
-    let clang = Tool::new("clang-22")
-        .args(["--target=riscv32-unknown-elf", "-march=rv32imac", "-mno-relax", "-nostdlib"])
-        .args(["-fuse-ld=lld", "-Wl,-N,-Ttext=0x80000000,--image-base=0x80000000", "-o"]);
-    clang.args([&program, &source]).succeed().unwrap();
+    variant.clang().arg("-o").args([&program, &source]).succeed().unwrap();
     program
 }
 
@@ -37,47 +69,120 @@ fn simulate(
     Ok((outcome, [stdout, stderr].map(|text| String::from_utf8(text).unwrap()).join("---\n")))
 }
 
-fn assert_same_as_qemu(program: &Path, arguments: &[&str], stdin: &str) -> (i32, String) {
-    let options = RunOptions { command_line: arguments.join(" "), ..options() };
-    let (outcome, output) = simulate(program, options, stdin).unwrap();
-    let qemu = Qemu::new(program).args(arguments.iter().copied()).stdin(stdin).run().unwrap();
-    assert_eq!(output, [qemu.stdout, qemu.stderr].join("---\n"));
-    assert_eq!(Status::Exited(outcome.status), qemu.status);
-    (outcome.status, output)
+fn on_qemu(variant: Variant, program: &Path, command_line: &str, stdin: &str) -> (Status, String) {
+    let semihosting = format!("enable=on,target=native,arg={command_line}");
+    let qemu = variant.qemu(program).args(["-serial", "none", "-semihosting-config", &semihosting]);
+    let output = qemu.stdin(stdin).run().unwrap();
+    (output.status, [output.stdout, output.stderr].join("---\n"))
+}
+
+fn assert_same_trace(variant: Variant, steps: &[String]) {
+    let directory = tempdir().unwrap();
+    let program = assemble(variant, &directory, &random::program(variant, steps));
+    let (status, expected) = on_qemu(variant, &program, "", "");
+    assert_eq!((status, expected.lines().count()), (Status::Exited(0), steps.len() + 1));
+    let (outcome, output) = simulate(&program, options(), "").unwrap();
+    for ((line, expected), step) in output.lines().zip(expected.lines()).zip(steps) {
+        assert_eq!(line, expected, "{variant:?}: {step}");
+    }
+    assert_eq!((outcome.status, output.len()), (0, expected.len()));
 }
 
 #[test]
-fn random_instruction_streams_leave_the_same_state() {
-    for seed in 0..4 {
-        let directory = tempdir().unwrap();
-        let program = assemble(&directory, &random::program(seed, 4000));
-        let (status, output) = assert_same_as_qemu(&program, &[], "");
-        assert_eq!((status, output.lines().count()), (0, random::STATE_WORDS + 1), "seed {seed}");
+fn random_integer_instructions_give_the_same_results() {
+    let embedded = [Variant("rv32emac_zba_zbb_zbs"), Variant("rv64emac_zba_zbb_zbs")];
+    for (variant, seed) in FULL.into_iter().chain(embedded).zip(0..) {
+        let steps = random::steps(variant, seed, 12_000);
+        assert_same_trace(variant, &steps);
     }
 }
 
 #[test]
+fn random_floating_point_instructions_give_the_same_results_and_flags() {
+    for (variant, seed) in FULL.into_iter().zip(0..) {
+        let steps = random_float::steps(variant, seed, 20_000);
+        assert_same_trace(variant, &steps);
+    }
+}
+
+/// QEMU 7.2 has neither Zcb nor Zcmp, so it runs the same C compiled without them.
+#[test]
 fn semihosting_and_traps_behave_alike() {
     let directory = tempdir().unwrap();
-    let program = directory.path().join("services.elf");
-    let clang = Tool::new("clang-22")
-        .args(["--target=riscv32-unknown-elf", "-march=rv32imac", "-mno-relax", "-nostdlib", "-Os"])
-        .args([
-            "-ffreestanding",
-            "-fuse-ld=lld",
-            "-Wl,-N,-Ttext=0x80000000,--image-base=0x80000000",
-        ])
-        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/against_qemu/services.c"));
-    clang.arg("-o").arg(&program).succeed().unwrap();
     let file = directory.path().join("scratch");
-    let (status, _) = assert_same_as_qemu(&program, &[file.to_str().unwrap()], "typed\n");
-    assert_eq!(status, 42);
+    let command_line = file.to_str().unwrap();
+    let build = |variant: Variant| {
+        let program = directory.path().join(variant.0);
+        let clang = (variant.clang().args(["-Os", "-ffreestanding", "-mcmodel=medany"]))
+            .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/against_qemu/services.c"));
+        clang.arg("-o").arg(&program).succeed().unwrap();
+        program
+    };
+    for (plain, dense) in [
+        ("rv32imac", "rv32imac_zbb_zcb_zcmp"),
+        ("rv64imac", "rv64imac_zba_zbb_zcb_zcmp"),
+        ("rv32emac", "rv32emac_zcb_zcmp"),
+    ] {
+        let expected = on_qemu(Variant(plain), &build(Variant(plain)), command_line, "typed\n");
+        assert_eq!(expected.0, Status::Exited(42));
+        for variant in [plain, dense] {
+            let options = RunOptions { command_line: command_line.to_owned(), ..options() };
+            let (outcome, output) = simulate(&build(Variant(variant)), options, "typed\n").unwrap();
+            assert_eq!((Status::Exited(outcome.status), output), expected, "{variant}");
+        }
+    }
+}
+
+#[test]
+fn a_push_or_a_pop_is_one_instruction_with_an_access_for_each_register() {
+    let directory = tempdir().unwrap();
+    let program = assemble(
+        Variant("rv32imac_zcmp"),
+        &directory,
+        "lui sp, 0x80100; csrr t0, minstret; jal callee; csrr t1, minstret
+         sub t1, t1, t0; la a1, block; sw t1, 4(a1); li a0, 0x20; jal host
+         callee: cm.push {ra, s0-s2}, -32; cm.popret {ra, s0-s2}, 32
+         .data; .balign 4; block: .word 0x20026, 0",
+    );
+    let (outcome, _) = simulate(&program, options(), "").unwrap();
+    assert_eq!(outcome.status, 4);
+    assert_eq!(outcome.program, Counts { instructions: 14, loads: 4, stores: 5 });
+}
+
+#[test]
+fn ctzw_stops_at_32_as_specified() {
+    let directory = tempdir().unwrap();
+    let program = assemble(FULL[1], &directory, "ctzw a0, a0; ret");
+    let mut memory = Memory::from_elf(&fs::read(program).unwrap()).unwrap();
+    assert_eq!(Hart::new(memory.isa()).call(&mut memory, 0x8000_0000, &[1 << 48], 2), Ok([32, 0]));
+}
+
+#[test]
+fn a_core_refuses_what_it_lacks() {
+    let directory = tempdir().unwrap();
+    let error = |variant: Variant, body: &str| match simulate(
+        &assemble(variant, &directory, body),
+        options(),
+        "",
+    ) {
+        Err(RunError::Unhandled(trap)) => trap,
+        other => panic!("{other:?}"),
+    };
+    // `c.li a6, 0`, and floating point before it is switched on.
+    assert_eq!(error(Variant("rv32ec"), ".2byte 0x4801"), Trap::Fetch { pc: 0x8000_0000 });
+    assert_eq!(error(FULL[0], "fmv.w.x fa0, a0"), Trap::Illegal { pc: 0x8000_0000 });
+    // On RV64 this is not the address of RAM.
+    let (pc, address) = (0x8000_0004, 0xffff_ffff_8000_0000);
+    assert_eq!(error(FULL[1], "lui a0, 0x80000; ld a0, 0(a0)"), Trap::Load { pc, address });
+    assert_eq!(error(FULL[1], "lui a0, 0x80000; sd a0, 0(a0)"), Trap::Store { pc, address });
+    assert_eq!(error(FULL[1], "lui a0, 0x80000; jr a0"), Trap::Jump { pc, address });
 }
 
 #[test]
 fn counts_start_at_the_given_address_and_agree_with_minstret() {
     let directory = tempdir().unwrap();
     let program = assemble(
+        BASIC,
         &directory,
         "la s0, block; lw t0, 0(s0)
          counted: csrr s1, minstret; li t0, 20
@@ -86,10 +191,8 @@ fn counts_start_at_the_given_address_and_agree_with_minstret() {
          csrr t0, minstret; sub t0, t0, s1; sw t0, 4(s0); li a0, 0x20; mv a1, s0; jal host
          .data; .balign 4; block: .word 0x20026, 0, 0",
     );
-    let qemu = Tool::new("qemu-system-riscv32")
-        .args(["-M", "virt", "-bios", "none", "-display", "none", "-serial", "none"])
-        .args(["-monitor", "none", "-semihosting", "-icount", "shift=0", "-kernel"]);
-    let Status::Exited(retired) = qemu.arg(&program).run().unwrap().status else { panic!() };
+    let qemu = BASIC.qemu(&program).args(["-serial", "none", "-semihosting", "-icount", "shift=0"]);
+    let Status::Exited(retired) = qemu.run().unwrap().status else { panic!() };
 
     let count_from = Some(Elf::read(&program).unwrap().address("counted").unwrap());
     let (outcome, _) = simulate(&program, RunOptions { count_from, ..options() }, "").unwrap();
@@ -104,11 +207,9 @@ fn the_uart_transmits_but_not_its_divisor() {
     let directory = tempdir().unwrap();
     let body = "li s0, 0x10000000; li t0, 0x80; sb t0, 3(s0); sb t0, 0(s0); sb zero, 3(s0)
                 lbu t0, 5(s0); sb t0, 0(s0)";
-    let program = assemble(&directory, &format!("{body}\n{EXIT}"));
-    let qemu = Tool::new("qemu-system-riscv32")
-        .args(["-M", "virt", "-bios", "none", "-display", "none", "-serial", "stdio"])
-        .args(["-monitor", "none", "-semihosting", "-kernel"]);
-    let expected = qemu.arg(&program).succeed().unwrap().stdout;
+    let program = assemble(BASIC, &directory, &format!("{body}\n{EXIT}"));
+    let qemu = BASIC.qemu(&program).args(["-serial", "stdio", "-semihosting"]);
+    let expected = qemu.succeed().unwrap().stdout;
     assert_eq!(expected.len(), 1);
     assert_eq!(simulate(&program, options(), "").unwrap().1, expected + "---\n");
 }
@@ -118,7 +219,7 @@ fn a_run_that_cannot_end_says_why() {
     let directory = tempdir().unwrap();
     let error = |body: &str| {
         let options = RunOptions { limit: 100, ..options() };
-        simulate(&assemble(&directory, body), options, "").unwrap_err().to_string()
+        simulate(&assemble(BASIC, &directory, body), options, "").unwrap_err().to_string()
     };
     assert_eq!(
         error("1: j 1b"),
@@ -138,7 +239,7 @@ fn a_run_that_cannot_end_says_why() {
 #[test]
 fn a_file_that_is_cut_short_is_refused() {
     let directory = tempdir().unwrap();
-    let elf = fs::read(assemble(&directory, EXIT)).unwrap();
+    let elf = fs::read(assemble(BASIC, &directory, EXIT)).unwrap();
     for length in 0..140 {
         assert!(Memory::from_elf(&elf[..length]).is_err(), "{length} bytes");
     }
@@ -147,9 +248,9 @@ fn a_file_that_is_cut_short_is_refused() {
 #[test]
 fn a_call_returns_its_results_and_sees_rewritten_code() {
     let directory = tempdir().unwrap();
-    let program = assemble(&directory, ".option norvc; addi a0, a0, 1; ret");
+    let program = assemble(BASIC, &directory, ".option norvc; addi a0, a0, 1; ret");
     let mut memory = Memory::from_elf(&fs::read(program).unwrap()).unwrap();
-    let mut hart = Hart::default();
+    let mut hart = Hart::new(memory.isa());
     assert_eq!(hart.call(&mut memory, 0x8000_0000, &[4, 9], 2), Ok([5, 9]));
     assert_eq!(hart.call(&mut memory, 0x8000_0000, &[], 1), Err(Trap::Limit { limit: 1 }));
     // The instruction's last byte holds the immediate's upper eight bits.

@@ -22,10 +22,11 @@ static long length(const char *text) {
 }
 
 static long show(const char *name, unsigned long value) {
-  char digits[10] = {[0] = ' ', [9] = '\n'};
-  for (int i = 0; i < 8; i++) digits[8 - i] = "0123456789abcdef"[value >> 4 * i & 15];
+  enum { COUNT = 2 * sizeof value };
+  static char digits[COUNT + 2] = {[0] = ' ', [COUNT + 1] = '\n'};
+  for (int i = 0; i < COUNT; i++) digits[COUNT - i] = "0123456789abcdef"[value >> 4 * i & 15];
   CALL(5, out, (long)name, length(name));
-  CALL(5, out, (long)digits, 10);
+  CALL(5, out, (long)digits, sizeof digits);
   return value;
 }
 
@@ -40,11 +41,14 @@ static void show_read(long handle, long count) {
 
 #define CSR(name) ({ long value; __asm__ volatile("csrr %0, " #name : "=r"(value)); value; })
 
+extern const char first_trap[];
+
 __attribute__((interrupt, aligned(4))) static void handler(void) {
   show("mcause", CSR(mcause));
   show("mtval", CSR(mtval));
   show("mstatus", CSR(mstatus) & 0x1888);
-  __asm__ volatile("csrw mepc, %0" : : "r"(show("mepc", CSR(mepc)) + 4));
+  show("mepc", CSR(mepc) - (long)first_trap);
+  __asm__ volatile("csrw mepc, %0" : : "r"(CSR(mepc) + 4));
 }
 
 int main(void) {
@@ -85,13 +89,15 @@ int main(void) {
   show("remove", CALL(0x0e, (long)other, length(other)));
   show("remove again", CALL(0x0e, (long)other, length(other)));
   show("is an error", CALL(8, -1));
+  show("is no error", CALL(8, -1ul >> 1));
   show("tick frequency", host(0x31, 0));
   show("time is after 2020", host(0x11, 0) > 1577836800);
 
   __asm__ volatile("csrw mtvec, %0\n csrsi mstatus, 8\n .option push\n .option norvc\n"
-                   "ecall\n ebreak\n unimp\n .word 0xffffffff\n"
+                   "first_trap: ecall\n ebreak\n unimp\n .word 0xffffffff\n"
                    "lw zero, 4(zero)\n sw zero, 8(zero)\n lr.w zero, (%1)\n .option pop"
-                   : : "r"(handler), "r"(0x80100002) : "memory");
+                   : : "r"(handler), "r"(0x80100002ul) : "memory");
   show("mstatus", CSR(mstatus) & 0x1888);
-  CALL(0x20, 0x20026, 42);
+  /* Only on RV64 does the plain exit take a status. */
+  CALL(sizeof(long) == 8 ? 0x18 : 0x20, 0x20026, 42);
 }
