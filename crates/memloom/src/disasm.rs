@@ -27,7 +27,7 @@ pub fn print(elf: &[u8], listing: &Listing) -> Result<()> {
         let text = match line.content {
             Content::Instruction(instruction) => assembly(instruction, line, previous, listing),
             Content::Data => format!("({} bytes of data)", line.length),
-            Content::Undecodable => "(not an instruction of RV32IMAC)".to_owned(),
+            Content::Undecodable => "(not a known instruction)".to_owned(),
         };
         match line.class {
             Some(class) => writeln!(

@@ -3,7 +3,8 @@
 use crate::tools;
 use anyhow::{Context, Result, bail};
 use memloom_objects::image::Symbols;
-use memloom_sim::{Counts, RunOptions};
+use memloom_riscv::{Isa, Xlen, named_extensions};
+use memloom_sim::{Counts, Outcome, RunOptions};
 use object::{Architecture, Object, ObjectKind};
 use std::io::{stderr, stdin, stdout};
 use std::os::unix::fs::FileTypeExt;
@@ -13,6 +14,9 @@ use std::process::Stdio;
 
 /// What the start-up code has room for, with the closing NUL.
 const COMMAND_LINE_LIMIT: usize = 1024;
+
+/// What the simulator has and QEMU 7.2 lacks.
+const ONLY_SIMULATED: [&str; 3] = ["zcb", "zce", "zcmp"];
 
 /// In the form that `runtime/library/arguments.c` reads.
 fn command_line(program: &Path, arguments: &[String]) -> Result<String> {
@@ -34,22 +38,44 @@ fn command_line(program: &Path, arguments: &[String]) -> Result<String> {
     Ok(line)
 }
 
+/// The value of QEMU's `-cpu`.
+fn cpu(xlen: Xlen, architecture: Option<&str>) -> String {
+    let mut cpu = format!("rv{}", 8 * xlen.bytes());
+    if Isa::of(xlen, architecture).is_embedded {
+        // The hypervisor extension, which is on by default, needs I.
+        cpu += ",i=false,e=true,h=false";
+    }
+    cpu + ",zba=true,zbb=true,zbs=true"
+}
+
+/// Runs the program on QEMU, or in the simulator if it was built for an extension that QEMU lacks.
 pub fn on_qemu(program: &Path, arguments: &[String]) -> Result<u8> {
     let contents = crate::read(program)?;
     let file =
         object::File::parse(&*contents).ok().filter(|file| file.kind() == ObjectKind::Executable);
-    let qemu = match file.map(|file| file.architecture()) {
-        Some(Architecture::Riscv32) => tools::QEMU_32.path()?,
-        Some(Architecture::Riscv64) => tools::QEMU_64.path()?,
+    let (qemu, xlen) = match file.map(|file| file.architecture()) {
+        Some(Architecture::Riscv32) => (&tools::QEMU_32, Xlen::Rv32),
+        Some(Architecture::Riscv64) => (&tools::QEMU_64, Xlen::Rv64),
         _ => bail!("{}: not a linked RISC-V program", program.display()),
     };
+    let architecture = memloom_sim::architecture(&contents);
+    let mut extensions = named_extensions(architecture.unwrap_or_default());
+    if let Some(name) = extensions.find(|name| ONLY_SIMULATED.contains(name)) {
+        let outcome = simulate(program, &contents, arguments).with_context(|| {
+            format!("QEMU lacks the extension `{name}`, so the simulator ran the program")
+        })?;
+        return Ok(outcome.status as u8);
+    }
     let semihosting = format!(
         "enable=on,target=native,arg={}",
         command_line(program, arguments)?.replace(',', ",,")
     );
     // However this process ends, QEMU must not run on without it.
     let mut command = tools::SETPRIV.command()?;
-    command.args(["--pdeathsig", "KILL"]).arg(qemu);
+    command
+        .args(["--pdeathsig", "KILL"])
+        .arg(qemu.path()?)
+        .args(["-cpu", &cpu(xlen, architecture)]);
     command.args(["-M", "virt", "-bios", "none", "-display", "none", "-monitor", "none"]);
     // `-serial stdio` would take bytes of the standard input, which the program reads by semihosting.
     command.args(["-chardev", "file,id=uart,path=/dev/stdout", "-serial", "chardev:uart"]);
@@ -65,13 +91,16 @@ pub fn on_qemu(program: &Path, arguments: &[String]) -> Result<u8> {
     Ok(child.wait()?.code().context("QEMU was killed by a signal")? as u8)
 }
 
-pub fn with_counts(program: &Path, arguments: &[String]) -> Result<u8> {
-    let contents = crate::read(program)?;
-    let count_from = Symbols::parse(&contents).ok().and_then(|symbols| symbols.address("main"));
+fn simulate(program: &Path, contents: &[u8], arguments: &[String]) -> Result<Outcome> {
+    let count_from = Symbols::parse(contents).ok().and_then(|symbols| symbols.address("main"));
     let options =
         RunOptions { command_line: command_line(program, arguments)?, count_from, limit: u64::MAX };
-    let outcome = memloom_sim::run(&contents, options, &mut stdin(), &mut stdout(), &mut stderr());
-    let outcome = outcome.with_context(|| program.display().to_string())?;
+    let outcome = memloom_sim::run(contents, options, &mut stdin(), &mut stdout(), &mut stderr());
+    outcome.with_context(|| program.display().to_string())
+}
+
+pub fn with_counts(program: &Path, arguments: &[String]) -> Result<u8> {
+    let outcome = simulate(program, &crate::read(program)?, arguments)?;
     eprintln!("{:<12}{:>16}{:>16}{:>16}", "", "instructions", "loads", "stores");
     for (part, Counts { instructions, loads, stores }) in
         [("start-up", outcome.start_up), ("from main", outcome.program)]
