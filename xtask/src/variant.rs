@@ -1,36 +1,49 @@
-//! The builds that a task compares: the plain one, and one for each policy.
+//! The builds that a task compares: the plain one, and one for each policy in each layout.
 
 use std::path::Path;
+
+pub const SHIPPED_CODECS: [&str; 7] =
+    ["duplicate", "complement", "address", "an", "correct", "mask", "counter"];
+pub const LAYOUTS: [&str; 2] = ["split", "interleaved"];
 
 pub struct Variant {
     /// Distinct within a run, and fit to name a directory.
     pub name: String,
-    policy: Option<String>,
+    options: Vec<String>,
+}
+
+/// What the user chose, or else the defaults.
+pub fn chosen_or<'a>(chosen: &'a [String], defaults: &[&'a str]) -> Vec<&'a str> {
+    if chosen.is_empty() { defaults.to_vec() } else { chosen.iter().map(String::as_str).collect() }
 }
 
 impl Variant {
     pub fn plain() -> Self {
-        Self { name: "plain".to_owned(), policy: None }
+        Self { name: "plain".to_owned(), options: Vec::new() }
     }
 
-    /// One for each policy, given by its name or its file.
-    pub fn protected(policies: &[impl AsRef<str>]) -> Vec<Self> {
+    /// Each policy, given by its name or its file, in each layout.
+    pub fn protected(policies: &[&str], layouts: &[&str]) -> Vec<Self> {
         let mut variants: Vec<Self> = Vec::new();
-        for policy in policies.iter().map(AsRef::as_ref) {
+        for (policy, layout) in
+            policies.iter().flat_map(|policy| layouts.iter().map(move |layout| (policy, layout)))
+        {
             let stem = Path::new(policy).file_stem().unwrap_or_default();
-            let mut name = stem.to_string_lossy().into_owned();
-            while name == Self::plain().name || variants.iter().any(|other| other.name == name) {
+            let mut name = format!("{}-{layout}", stem.display());
+            while variants.iter().any(|other| other.name == name) {
                 name.push('+');
             }
-            variants.push(Self { name, policy: Some(policy.to_owned()) });
+            variants.push(Self {
+                name,
+                options: vec![format!("--policy={policy}"), format!("--layout={layout}")],
+            });
         }
         variants
     }
 
-    /// `common`, and the policy if there is one.
+    /// `common`, and the policy and the layout if there are any.
     pub fn flags(&self, common: &[impl AsRef<str>]) -> Vec<String> {
-        let policy = self.policy.iter().map(|policy| format!("--policy={policy}"));
-        common.iter().map(|flag| flag.as_ref().to_owned()).chain(policy).collect()
+        common.iter().map(|flag| flag.as_ref().to_owned()).chain(self.options.clone()).collect()
     }
 }
 
@@ -40,9 +53,12 @@ mod tests {
 
     #[test]
     fn files_of_one_name_get_different_directories() {
-        let variants = Variant::protected(&["duplicate", "mine/duplicate.c", "plain.c"]);
+        let variants = Variant::protected(&["duplicate", "mine/duplicate.c"], &["split"]);
         let names: Vec<_> = variants.iter().map(|variant| variant.name.as_str()).collect();
-        assert_eq!(names, ["duplicate", "duplicate+", "plain+"]);
-        assert_eq!(variants[1].flags(&["-O2"]), ["-O2", "--policy=mine/duplicate.c"]);
+        assert_eq!(names, ["duplicate-split", "duplicate-split+"]);
+        assert_eq!(
+            variants[1].flags(&["-O2"]),
+            ["-O2", "--policy=mine/duplicate.c", "--layout=split"]
+        );
     }
 }

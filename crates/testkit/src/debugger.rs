@@ -14,6 +14,7 @@ use crate::{Output, Tool};
 /// QEMU's packets hold 4096 characters, two for each byte.
 const BYTES_PER_PACKET: usize = 1024;
 
+/// On RV64, their lower halves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Registers {
     pub x: [u32; 32],
@@ -81,9 +82,10 @@ impl Debugger {
 
     pub fn registers(&mut self) -> Result<Registers> {
         let bytes = from_hex(&self.connection.request("g")?)?;
-        let (words, _) = bytes.as_chunks();
-        ensure!(words.len() > 32, "QEMU sent only {} registers", words.len());
-        let register = |number: usize| u32::from_le_bytes(words[number]);
+        // The integer registers and the pc, of either width.
+        let width = bytes.len() / 33;
+        ensure!(width == 4 || width == 8, "QEMU sent {} bytes of registers", bytes.len());
+        let register = |number: usize| u32::from_le_bytes(bytes.as_chunks().0[number * width / 4]);
         Ok(Registers { x: std::array::from_fn(register), pc: register(32) })
     }
 

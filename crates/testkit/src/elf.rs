@@ -4,8 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use object::read::elf::{ElfFile32, SectionHeader};
-use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
+use object::{Object, ObjectSection, ObjectSymbol, SectionFlags};
 
 pub struct Elf {
     bytes: Vec<u8>,
@@ -38,7 +37,7 @@ impl Elf {
     }
 
     fn parse(bytes: Vec<u8>) -> Result<Self> {
-        let file = ElfFile32::<LittleEndian>::parse(bytes.as_slice())?;
+        let file = object::File::parse(bytes.as_slice())?;
         let range = |start: u64, size: u64| start as u32..(start + size) as u32;
         let mut symbols = Vec::new();
         for symbol in file.symbols().filter(|symbol| !symbol.is_undefined()) {
@@ -46,7 +45,7 @@ impl Elf {
         }
         let mut sections = Vec::new();
         for section in file.sections() {
-            let flags = section.elf_section_header().sh_flags(LittleEndian);
+            let SectionFlags::Elf { sh_flags: flags, .. } = section.flags() else { continue };
             if flags.contains(object::elf::SHF_ALLOC) {
                 sections.push(Section {
                     name: section.name()?.to_owned(),

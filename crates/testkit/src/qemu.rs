@@ -17,7 +17,8 @@ pub struct Qemu {
 
 impl Qemu {
     pub fn new(program: impl AsRef<Path>) -> Self {
-        let tool = Tool::new("qemu-system-riscv32")
+        let is_64_bit = std::fs::read(&program).is_ok_and(|elf| elf.starts_with(b"\x7fELF\x02"));
+        let tool = Tool::new(if is_64_bit { "qemu-system-riscv64" } else { "qemu-system-riscv32" })
             .args(["-M", "virt", "-bios", "none"])
             .args(["-display", "none", "-monitor", "none"])
             .arg("-kernel")

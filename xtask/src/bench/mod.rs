@@ -4,15 +4,16 @@ mod build_time;
 mod report;
 mod size;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use memloom_sim::{Outcome, RunOptions};
 use memloom_testkit::{DEMO, Elf, Memloom, WORKLOADS, Workload};
+use rayon::prelude::*;
 
 use self::build_time::{BuildTime, timed_build};
 use self::size::Size;
-use crate::variant::Variant;
+use crate::variant::{LAYOUTS, SHIPPED_CODECS, Variant, chosen_or};
 use crate::workspace::fresh_directory;
 
 const FLAGS: [&str; 1] = ["-O2"];
@@ -22,9 +23,13 @@ const INSTRUCTION_LIMIT: u64 = 20_000_000_000;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A policy's name or file; may be repeated
-    #[arg(long = "policy", value_name = "POLICY", default_value = "duplicate")]
+    /// A policy's name or file; may be repeated. The first, in the first layout, is shown in full
+    /// [default: all that memloom ships]
+    #[arg(long = "policy", value_name = "POLICY")]
     policies: Vec<String>,
+    /// A layout; may be repeated [default: both]
+    #[arg(long = "layout", value_name = "LAYOUT", value_parser = LAYOUTS)]
+    layouts: Vec<String>,
     /// Build each program once only, which makes the build times rough
     #[arg(long)]
     quick: bool,
@@ -52,14 +57,15 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
     let workloads = if options.workloads.is_empty() { WORKLOADS } else { &options.workloads };
     let rounds = if options.quick { 1 } else { TIMING_ROUNDS };
     let mut variants = vec![Variant::plain()];
-    variants.extend(Variant::protected(&options.policies));
+    variants.extend(Variant::protected(
+        &chosen_or(&options.policies, &SHIPPED_CODECS),
+        &chosen_or(&options.layouts, &LAYOUTS),
+    ));
 
     // A small program fills the empty cache, and a second build of it shows what that cost.
-    let mut cold_and_warm = Vec::new();
-    for variant in &variants {
-        let build = || timed_build(&memloom, &DEMO, variant, &directory).map(|(_, time)| time);
-        cold_and_warm.push((build()?, build()?));
-    }
+    let build = |variant| timed_build(&memloom, &DEMO, variant, &directory).map(|(_, time)| time);
+    build(&variants[0])?;
+    let cold_and_warm = (build(&variants[1])?, build(&variants[1])?);
 
     let mut measurements = Vec::new();
     for workload in workloads {
@@ -67,24 +73,28 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
         measurements.push(measure(&memloom, workload, &variants, rounds, &directory)?);
     }
 
-    for (index, variant) in variants.iter().enumerate().skip(1) {
-        let comparisons: Vec<_> = std::iter::zip(workloads, &measurements)
-            .map(|(workload, builds)| Comparison {
-                workload: workload.name,
-                plain: &builds[0],
-                protected: &builds[index],
-            })
-            .collect();
-        println!("\n## {}: ratios to the plain build, rv32imac at -O2", variant.name);
-        report::print_instructions(&comparisons);
-        report::print_sizes(&comparisons);
-        report::print_build_times(&comparisons, rounds, cold_and_warm[index]);
+    let compare = |index: usize| {
+        let comparisons = std::iter::zip(workloads, &measurements).map(|(workload, builds)| {
+            Comparison { workload: workload.name, plain: &builds[0], protected: &builds[index] }
+        });
+        (variants[index].name.as_str(), comparisons.collect::<Vec<_>>())
+    };
+    let all: Vec<_> = (1..variants.len()).map(compare).collect();
+    let (name, first) = &all[0];
+    println!("\n## {name}: ratios to the plain build, rv32imac at -O2");
+    report::print_instructions(first);
+    report::print_sizes(first);
+    report::print_build_times(first, rounds, cold_and_warm);
+    if all.len() > 1 {
+        println!("\n## Instructions by codec and layout, as ratios to the plain build");
+        report::print_overview(&all);
     }
     eprintln!("\nThe programs are in {}", directory.display());
     Ok(())
 }
 
-/// One measurement for each variant, of which the first is the plain one.
+/// One measurement for each variant, of which the first is the plain one. Only the first two have
+/// the machine to themselves, so only their build times mean anything.
 fn measure(
     memloom: &Memloom,
     workload: &Workload,
@@ -92,9 +102,10 @@ fn measure(
     rounds: usize,
     directory: &Path,
 ) -> Result<Vec<Measurement>> {
+    let (timed, others) = variants.split_at(2);
     // The variants take turns, so that a busy spell of the machine slows them alike.
     let build_each = || -> Result<Vec<_>> {
-        variants.iter().map(|variant| timed_build(memloom, workload, variant, directory)).collect()
+        timed.iter().map(|variant| timed_build(memloom, workload, variant, directory)).collect()
     };
     let mut builds = build_each()?;
     for _ in 1..rounds {
@@ -103,21 +114,26 @@ fn measure(
         }
     }
 
-    let mut plain_output = None;
-    let mut measurements = Vec::new();
-    for (program, build_time) in builds {
+    let others =
+        others.par_iter().map(|variant| timed_build(memloom, workload, variant, directory));
+    builds.extend(others.collect::<Result<Vec<_>>>()?);
+
+    let run = |(program, build_time): (PathBuf, BuildTime)| {
         let elf = Elf::read(&program)?;
         let (run, output) = simulate(&program, &elf)
             .with_context(|| format!("cannot measure {}", program.display()))?;
-        let expected = plain_output.get_or_insert_with(|| output.clone());
+        Ok((program, output, Measurement { run, size: Size::of(&elf), build_time }))
+    };
+    let runs: Vec<_> = builds.into_par_iter().map(run).collect::<Result<_>>()?;
+    let expected = &runs[0].1;
+    for (program, output, _) in &runs {
         ensure!(
-            output == *expected,
+            output == expected,
             "{} printed\n{output}\nbut the plain build printed\n{expected}",
             program.display()
         );
-        measurements.push(Measurement { run, size: Size::of(&elf), build_time });
     }
-    Ok(measurements)
+    Ok(runs.into_iter().map(|(_, _, measurement)| measurement).collect())
 }
 
 fn simulate(program: &Path, elf: &Elf) -> Result<(Outcome, String)> {

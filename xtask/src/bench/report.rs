@@ -28,6 +28,27 @@ pub fn print_instructions(comparisons: &[Comparison]) {
     println!("the ceiling (I + 3L + 2S) / I.");
 }
 
+/// A row for each variant, by its name.
+pub fn print_overview(variants: &[(&str, Vec<Comparison>)]) {
+    let ratios = |comparisons: &[Comparison], quantity: Quantity| -> Vec<f64> {
+        comparisons.iter().map(|each| quantity(each.protected) / quantity(each.plain)).collect()
+    };
+    let workloads = variants[0].1.iter().map(|comparison| comparison.workload);
+    let titles = ["variant"].into_iter().chain(workloads).chain(["geometric mean", "code size"]);
+    let mut columns: Vec<Vec<String>> = titles.map(|title| vec![title.to_owned()]).collect();
+    for (name, comparisons) in variants {
+        let mut row = ratios(comparisons, |build| build.run.program.instructions as f64);
+        row.extend([
+            geometric_mean(&row),
+            geometric_mean(&ratios(comparisons, |build| build.size.code as f64)),
+        ]);
+        let cells =
+            [name.to_string()].into_iter().chain(row.iter().map(|ratio| format!("{ratio:.2}")));
+        columns.iter_mut().zip(cells).for_each(|(column, cell)| column.push(cell));
+    }
+    println!("\n{}", Table { comparisons: &[], columns }.render());
+}
+
 pub fn print_sizes(comparisons: &[Comparison]) {
     let mut table = Table::new(comparisons);
     table.plain_and_ratio("plain code, KiB", 1024.0, "code", |build| build.size.code as f64);

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use memloom_testkit::{Build, Memloom, Output, Qemu, Tool, Workload};
+use rayon::prelude::*;
 
 use crate::variant::Variant;
 
@@ -103,7 +104,7 @@ impl Case {
             };
             Finding { name: format!("{} under {}", self.name, variant.name), verdict, evidence }
         };
-        let findings: Vec<_> = variants.iter().map(judge).collect();
+        let findings: Vec<_> = variants.par_iter().map(judge).collect();
         if !findings.iter().any(|finding| finding.verdict.is_failure()) {
             std::fs::remove_dir_all(&directory)
                 .with_context(|| format!("cannot remove {}", directory.display()))?;
@@ -133,6 +134,18 @@ impl Case {
         })
     }
 
+    /// GCC does not derive it from the architecture.
+    fn abi(&self) -> String {
+        let march =
+            self.flags.iter().find_map(|flag| flag.strip_prefix("-march=rv")).unwrap_or_default();
+        let letters = march.split('_').next().unwrap_or_default();
+        let suffix = ["e", "d", "f"]
+            .into_iter()
+            .find(|&letter| letters.contains(letter))
+            .unwrap_or_default();
+        format!("-mabi={}{suffix}", if march.starts_with("64") { "lp64" } else { "ilp32" })
+    }
+
     fn build(&self, memloom: &Memloom, variant: &Variant, directory: &Path) -> Result<Build> {
         std::fs::create_dir_all(directory)?;
         let flags = variant.flags(&self.flags);
@@ -143,7 +156,8 @@ impl Case {
             Source::FileForGcc(source) => {
                 let object = directory.join("program.o");
                 let gcc = Tool::new("riscv64-unknown-elf-gcc")
-                    .args(["--specs=picolibc.specs", "-mabi=ilp32", "-c"])
+                    .args(["--specs=picolibc.specs", "-mcmodel=medany", "-c"])
+                    .arg(self.abi())
                     .args(&self.flags);
                 commands.push(gcc.arg(source).arg("-o").arg(&object).succeed()?.command);
                 object

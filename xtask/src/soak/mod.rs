@@ -13,13 +13,17 @@ use memloom_testkit::{Memloom, WORKLOADS, Workload};
 use rayon::prelude::*;
 
 use self::case::{Case, Finding, Source, Verdict};
-use crate::variant::Variant;
+use crate::variant::{LAYOUTS, SHIPPED_CODECS, Variant, chosen_or};
 use crate::workspace::fresh_directory;
 
 const LEVELS: [&str; 6] = ["0", "1", "2", "3", "s", "z"];
 const TORTURE_LEVELS: [&str; 3] = ["0", "2", "s"];
-/// The last is memloom's default.
-const ARCHITECTURES: [&str; 3] = ["rv32i", "rv32im", "rv32imac"];
+/// The first is memloom's default.
+const ARCHITECTURES: [&str; 7] =
+    ["rv32imac", "rv32i", "rv32im", "rv32emac", "rv32imafdc", "rv64imafdc", "rv64imac_zba_zbb_zbs"];
+const OTHER_TARGETS: [&str; 3] = ["rv32emac", "rv32imafdc", "rv64imafdc"];
+/// A bytewise codec, and a whole-word one whose first cell is not the value.
+const TWO_CODECS: [&str; 2] = ["duplicate", "an"];
 const CSMITH_PROGRAMS: usize = 200;
 
 #[derive(clap::Args)]
@@ -27,14 +31,17 @@ pub struct Options {
     /// [default: all]
     #[arg(value_name = "SUITE")]
     suites: Vec<Suite>,
-    /// A policy's name or file; may be repeated
-    #[arg(long = "policy", value_name = "POLICY", default_values = ["duplicate", "complement"])]
+    /// A policy's name or file; may be repeated [default: duplicate and an; for codecs all]
+    #[arg(long = "policy", value_name = "POLICY")]
     policies: Vec<String>,
-    /// An optimisation level; may be repeated [default: all; for torture 0, 2 and s]
+    /// A layout; may be repeated [default: both]
+    #[arg(long = "layout", value_name = "LAYOUT", value_parser = LAYOUTS)]
+    layouts: Vec<String>,
+    /// An optimisation level; may be repeated [default: the suite's]
     #[arg(short = 'O', value_name = "LEVEL", value_parser = LEVELS)]
     levels: Vec<String>,
-    /// An architecture; may be repeated [default: all; for torture rv32imac]
-    #[arg(long = "march", value_name = "ARCHITECTURE", value_parser = ARCHITECTURES)]
+    /// An architecture; may be repeated [default: the suite's]
+    #[arg(long = "march", value_name = "ARCHITECTURE")]
     architectures: Vec<String>,
     /// Only the workloads and torture tests whose names contain this; may be repeated
     #[arg(long = "only", value_name = "TEXT")]
@@ -49,8 +56,12 @@ pub struct Options {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Suite {
-    /// The real programs
-    Workloads,
+    /// The real programs under every shipped codec
+    Codecs,
+    /// The real programs on rv32emac, rv32imafdc and rv64imafdc
+    Targets,
+    /// The real programs from -O0 to -Oz, on rv32i, rv32im and rv32imac
+    Levels,
     /// GCC's gcc.c-torture/execute
     Torture,
     /// Random programs, some of them compiled by GCC
@@ -63,26 +74,30 @@ impl Suite {
     }
 
     fn cases(self, options: &Options, directory: &Path) -> Result<Vec<Case>> {
-        let every_setting = options.settings(&LEVELS, &ARCHITECTURES);
+        let workloads = |settings: Vec<Setting>| {
+            let selected = WORKLOADS.iter().filter(|workload| options.selects(workload.name));
+            let cases_of = |workload: &Workload| {
+                let (name, source) = (workload.name, Source::Workload(*workload));
+                settings.iter().map(move |setting| Case::new(name, source.clone(), setting))
+            };
+            Ok(selected.flat_map(cases_of).collect())
+        };
         match self {
-            Self::Workloads => {
-                let selected = WORKLOADS.iter().filter(|workload| options.selects(workload.name));
-                let cases_of = |workload: &Workload| {
-                    let (name, source) = (workload.name, Source::Workload(*workload));
-                    every_setting
-                        .iter()
-                        .map(move |setting| Case::new(name, source.clone(), setting))
-                };
-                Ok(selected.flat_map(cases_of).collect())
-            }
+            Self::Codecs => workloads(options.settings(&["2"], &ARCHITECTURES[..1])),
+            Self::Targets => workloads(options.settings(&["2"], &OTHER_TARGETS)),
+            Self::Levels => workloads(options.settings(&LEVELS, &ARCHITECTURES[..3])),
             Self::Torture => {
-                let settings = options.settings(&TORTURE_LEVELS, &ARCHITECTURES[2..]);
+                let settings = options.settings(&TORTURE_LEVELS, &ARCHITECTURES[..1]);
                 torture::cases(options, &settings, directory)
             }
             Self::Csmith => {
                 let seeds =
                     (options.seed..=u32::MAX).take(options.count.unwrap_or(CSMITH_PROGRAMS));
-                csmith::cases(seeds.collect(), &every_setting, directory)
+                csmith::cases(
+                    seeds.collect(),
+                    &options.settings(&LEVELS, &ARCHITECTURES),
+                    directory,
+                )
             }
         }
     }
@@ -99,9 +114,7 @@ impl Options {
     /// Every combination of what the user chose, or else of the suite's defaults.
     fn settings(&self, levels: &[&str], architectures: &[&str]) -> Vec<Setting> {
         let flags = |prefix: &str, chosen: &[String], defaults: &[&str]| -> Vec<String> {
-            let chosen: Vec<&str> = chosen.iter().map(String::as_str).collect();
-            let values = if chosen.is_empty() { defaults } else { &chosen };
-            values.iter().map(|value| format!("{prefix}{value}")).collect()
+            chosen_or(chosen, defaults).iter().map(|value| format!("{prefix}{value}")).collect()
         };
         let mut settings = Vec::new();
         for level in flags("-O", &self.levels, levels) {
@@ -117,11 +130,16 @@ impl Options {
 
 pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
     let suites = if options.suites.is_empty() { Suite::value_variants() } else { &options.suites };
-    let variants = Variant::protected(&options.policies);
     let mut verdicts = Vec::new();
     let mut summaries = Vec::new();
     for suite in suites {
         let name = suite.name();
+        let codecs: &[&str] =
+            if matches!(suite, Suite::Codecs) { &SHIPPED_CODECS } else { &TWO_CODECS };
+        let variants = Variant::protected(
+            &chosen_or(&options.policies, codecs),
+            &chosen_or(&options.layouts, &LAYOUTS),
+        );
         let directory = fresh_directory(&format!("soak/{name}"))?;
         let cases = suite.cases(options, &directory)?;
         let findings = run_cases(memloom, &name, &cases, &variants, &directory)?;
