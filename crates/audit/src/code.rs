@@ -4,7 +4,8 @@
 //! data are decoded all the same where control falls or jumps into them, since `.word` is a
 //! common way to write an instruction.
 
-use crate::image::{Extent, Image, Layout, Mapping};
+use crate::image::{Extent, Image, Mapping};
+use crate::memory_map::MemoryMap;
 use crate::{Content, Line};
 use memloom_records::Claim;
 use memloom_riscv::{Format, Instruction, Op, Register, decode};
@@ -32,7 +33,7 @@ pub(crate) enum Control {
 }
 
 impl Control {
-    fn of(line: &Line, previous: Option<&Line>, layout: Option<&Layout>) -> Self {
+    fn of(line: &Line, previous: Option<&Line>, map: Option<&MemoryMap>) -> Self {
         let instruction = match line.content {
             Content::Instruction(instruction) => instruction,
             Content::Undecodable => return Self::Next,
@@ -46,7 +47,7 @@ impl Control {
                 let base = previous.address.wrapping_add_signed(upper.imm);
                 (upper.writes() == Some(instruction.rs1)).then_some(from(base) & !1)
             }),
-            Op::Mret | Op::Sret => return Self::Leave,
+            Op::Mret | Op::Sret | Op::CmPopret | Op::CmPopretz => return Self::Leave,
             Op::Unimp => return Self::Stop,
             op if op.format() == Format::Branch => return Self::Branch(from(line.address)),
             _ => return Self::Next,
@@ -54,7 +55,7 @@ impl Control {
         match (instruction.rd, target) {
             (Register::ZERO, Some(target)) => Self::Jump(target),
             (Register::ZERO, None) => Self::Leave,
-            (link, Some(target)) if layout.is_some_and(|layout| layout.performs(link, target)) => {
+            (link, Some(target)) if map.is_some_and(|map| map.performs(link, target)) => {
                 Self::Perform
             }
             (_, Some(target)) => Self::Call(target),
@@ -70,12 +71,23 @@ impl Control {
         matches!(self, Self::Call(_) | Self::IndirectCall)
     }
 
+    /// Whether this calls the routine that prepares `gp` and memory.
+    pub fn boots(self, map: &MemoryMap) -> bool {
+        map.boot.is_some_and(|boot| self == Self::Call(boot))
+    }
+
     pub fn target(self) -> Option<u32> {
         match self {
             Self::Branch(target) | Self::Jump(target) | Self::Call(target) => Some(target),
             _ => None,
         }
     }
+}
+
+/// They share two opcodes with the floating-point accesses, and have the other widths.
+fn is_vector_access(bytes: &[u8]) -> bool {
+    matches!(*bytes, [low, high, _, _, ..]
+        if matches!(low & 0x7f, 0x07 | 0x27) && matches!(high >> 4 & 7, 0 | 5..))
 }
 
 /// How a line is reached, other than from the line before it.
@@ -95,6 +107,8 @@ pub(crate) struct Code {
     pub arrivals: Vec<Arrival>,
     /// For each section, its addresses and the line that starts at each halfword.
     starts: Vec<(Range<u32>, Vec<u32>)>,
+    /// The lines, none of which decodes, that are loads and stores of the vector extension.
+    pub vector_accesses: Vec<usize>,
 }
 
 impl Code {
@@ -138,16 +152,19 @@ impl Code {
             } else if mapping == Mapping::Data && !falls_in && !reached.contains(&address) {
                 let next_reached = reached.range(address..boundary).next();
                 (Content::Data, next_reached.unwrap_or(&boundary) - address)
-            } else if let Some((instruction, length)) = decode(bytes) {
+            } else if let Some((instruction, length)) = decode(bytes, image.isa) {
                 (Content::Instruction(instruction), length)
             } else {
+                if is_vector_access(bytes) {
+                    self.vector_accesses.push(self.lines.len());
+                }
                 (
                     Content::Undecodable,
                     (boundary - address).min(if bytes[0] & 3 == 3 { 4 } else { 2 }),
                 )
             };
             let line = Line { address, length, content, class: None, origin: None };
-            let control = Control::of(&line, previous.as_ref(), image.layout.as_ref());
+            let control = Control::of(&line, previous.as_ref(), image.map.as_ref());
             if content != Content::Instruction(NOP) || mapping == Mapping::Data {
                 falls_in = control.falls_through() && !control.is_call();
             }

@@ -1,14 +1,17 @@
 //! Walks a region with its facts, and weighs each claim that the records make about it.
 
+use crate::access::{touched_from, width, wrap};
 use crate::code::{Arrival, Code, Control};
 use crate::facts::Facts;
 use crate::flow::Flow;
-use crate::image::{Image, Layout};
-use crate::reference::{Sandbox, Specimen, displacement, width};
+use crate::image::Image;
+use crate::memory_map::{MemoryMap, extent};
+use crate::reference::Reference;
+use crate::sandbox::Sandbox;
 use crate::shape::{self, Access, Knowledge, Shape};
 use crate::trial::{Proof, Verdict, try_shape};
 use crate::{Error, Exemption};
-use memloom_records::{Claim, Origin, Record};
+use memloom_records::{Claim, Layout, Origin, Record};
 use memloom_riscv::{Instruction, Op, Register};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -26,8 +29,8 @@ pub(crate) enum Finding {
 pub(crate) struct Examiner<'a> {
     image: &'a Image<'a>,
     code: &'a Code,
-    layout: &'a Layout,
-    specimens: &'a [Specimen],
+    map: &'a MemoryMap,
+    reference: &'a Reference,
     verdicts: RwLock<FxHashMap<Shape, Verdict>>,
 }
 
@@ -35,21 +38,21 @@ impl<'a> Examiner<'a> {
     pub fn new(
         image: &'a Image<'a>,
         code: &'a Code,
-        layout: &'a Layout,
-        specimens: &'a [Specimen],
+        map: &'a MemoryMap,
+        reference: &'a Reference,
     ) -> Self {
-        Self { image, code, layout, specimens, verdicts: RwLock::default() }
+        Self { image, code, map, reference, verdicts: RwLock::default() }
     }
 
     pub fn examine(&self, region: Range<usize>) -> Result<Vec<Finding>, Error> {
-        let (code, layout) = (self.code, self.layout);
-        let mut sandbox = Sandbox::new(self.image, code, layout);
+        let (code, map) = (self.code, self.map);
+        let mut sandbox = Sandbox::new(self.image, code, map);
         let region_start = code.lines[region.start].address;
         let skipped = self.image.records.partition_point(|record| record.start < region_start);
         let mut records = self.image.records[skipped..].iter().peekable();
         let (mut findings, mut error) = (Vec::new(), None);
         let mut plain: Option<(&Record, u32)> = None;
-        Flow::solve(code, region, layout.distance).visit(|index, facts| {
+        Flow::solve(code, map, region).visit(|index, facts| {
             let line = &code.lines[index];
             let mut previous_site = None;
             while let Some(record) = records.next_if(|record| record.start <= line.address) {
@@ -57,11 +60,11 @@ impl<'a> Examiner<'a> {
                     _ if record.start != line.address => {}
                     // Folding identical functions leaves several records of one site.
                     _ if previous_site == Some((record.end, &record.claim)) => {}
-                    Claim::Encoded { instruction, range_checked, indivisible } => {
+                    Claim::Encoded { instruction, range_checked, indivisible, .. } => {
                         previous_site = Some((record.end, &record.claim));
-                        let access = Instruction::from_word(instruction)
+                        let access = Instruction::from_word(instruction, map.xlen)
                             .filter(|claimed| {
-                                claimed.op.memory().is_some() || claimed.op == Op::Ebreak
+                                width(claimed.op).is_some() || claimed.op == Op::Ebreak
                             })
                             .map(|instruction| Access { instruction, range_checked, indivisible });
                         match self.examine_site(&mut sandbox, index, record, access, facts) {
@@ -74,10 +77,10 @@ impl<'a> Examiner<'a> {
                 }
             }
             if let Some(instruction) = line.instruction()
-                && let Some(bytes) = width(instruction)
+                && let Some(bytes) = width(instruction.op)
             {
                 let known = facts.constant(instruction.rs1);
-                let known = known.map(|base| base.wrapping_add(displacement(instruction)));
+                let known = known.and_then(|base| touched_from(map.xlen, base, instruction));
                 // Taking the record makes it good for one access only.
                 if let Some((record, claimed)) =
                     plain.take().filter(|(record, _)| line.address < record.end)
@@ -85,17 +88,15 @@ impl<'a> Examiner<'a> {
                     findings.push(self.examine_plain(
                         index,
                         record.origin,
-                        [Some(claimed), known],
-                        bytes,
+                        [Some(extent(claimed, bytes)), known],
                     ));
-                } else if known.is_some_and(|address| layout.is_spill(address, bytes)) {
+                } else if known.is_some_and(|touched| map.is_spill(&touched)) {
                     let exemption = Exemption::EmergencySpill;
                     findings.push(Finding::Exempt { origin: None, line: index, exemption });
                 }
             }
             if self.gives_away_wrong_gp(index, facts) {
-                let reason =
-                    "control leaves here while gp may not hold the distance to the second cells";
+                let reason = "control leaves here while gp may not hold the distance";
                 findings.push(Finding::Problem { line: index, reason });
             }
         });
@@ -106,20 +107,20 @@ impl<'a> Examiner<'a> {
     fn gives_away_wrong_gp(&self, index: usize, before: &Facts) -> bool {
         let (code, line) = (self.code, &self.code.lines[index]);
         let holds_distance =
-            |facts: &Facts| facts.constant(Register::GP) == Some(self.layout.distance);
+            |facts: &Facts| facts.constant(Register::GP) == Some(self.map.distance.into());
         let holds_after = match line.instruction() {
-            Some(instruction) if instruction.rd == Register::GP => {
+            Some(instruction) if instruction.writes() == Some(Register::GP) => {
                 let mut after = before.clone();
                 after.apply(instruction, line.address);
                 holds_distance(&after)
             }
             _ => holds_distance(before),
         };
-        if holds_after {
+        if holds_after || code.controls[index].boots(self.map) {
             return false;
         }
         let trusts_gp = |address: u32| {
-            self.layout.runtime.contains(&address)
+            self.map.runtime.contains(&address)
                 || code
                     .index_of(address)
                     .is_none_or(|target| code.arrivals[target] == Arrival::Entry)
@@ -137,15 +138,13 @@ impl<'a> Examiner<'a> {
         &self,
         line: usize,
         origin: Origin,
-        addresses: [Option<u32>; 2],
-        bytes: u32,
+        touched: [Option<Range<u64>>; 2],
     ) -> Finding {
-        match addresses.into_iter().flatten().find(|&address| !self.layout.is_plain(address, bytes))
-        {
+        match touched.into_iter().flatten().find(|touched| !self.map.is_plain(touched)) {
             None => {
                 Finding::Exempt { origin: Some(origin), line, exemption: Exemption::PlainObject }
             }
-            Some(address) => {
+            Some(Range { start: address, .. }) => {
                 let reason = format!("a raw access to {address:#010x}, which is encoded memory");
                 Finding::Unsound { origin, lines: vec![line], reason }
             }
@@ -158,7 +157,7 @@ impl<'a> Examiner<'a> {
         {
             return Ok(verdict.clone());
         }
-        let verdict = try_shape(&shape, sandbox, self.specimens)?;
+        let verdict = try_shape(&shape, sandbox, self.reference)?;
         self.verdicts
             .write()
             .unwrap_or_else(PoisonError::into_inner)
@@ -175,7 +174,7 @@ impl<'a> Examiner<'a> {
         facts: &Facts,
     ) -> Result<Finding, Error> {
         let (origin, mut lines) = (record.origin, Vec::with_capacity(8));
-        let steps = shape::trace(self.code, self.layout, first, record.end, &mut lines);
+        let steps = shape::trace(self.code, self.map, first, record.end, &mut lines);
         let unsound = |lines, why: &dyn std::fmt::Display| {
             let name = access.map_or("access", |access| access.instruction.op.mnemonic());
             Ok(Finding::Unsound {
@@ -198,8 +197,8 @@ impl<'a> Examiner<'a> {
                 );
             }
         };
-        if facts.constant(Register::GP) != Some(self.layout.distance) {
-            return unsound(lines, &"gp may not hold the distance to the second cells");
+        if facts.constant(Register::GP) != Some(self.map.distance.into()) {
+            return unsound(lines, &"gp may not hold the distance");
         }
         let mut verdict_knowing =
             |knowledge| self.verdict(sandbox, Shape::new(access, &steps, facts, knowledge));
@@ -212,22 +211,22 @@ impl<'a> Examiner<'a> {
         };
         if let Some(base) = facts.constant(access.instruction.rs1)
             && !(access.range_checked || proof.always_hands_over)
-            && let address = base.wrapping_add(proof.offset)
+            && let address = wrap(self.map.xlen, base.wrapping_add_signed(proof.offset.into()))
             && !self.may_be_treated_as_encoded(address)
         {
             return unsound(
                 lines,
-                &format_args!("{address:#010x} is plain memory, which this codec would garble"),
+                &format_args!("{address:#010x} is plain memory, which it would garble"),
             );
         }
         Ok(Finding::Sound { origin, lines, proof })
     }
 
-    fn may_be_treated_as_encoded(&self, address: u32) -> bool {
+    fn may_be_treated_as_encoded(&self, address: u64) -> bool {
         // Compilers keep accesses through a null pointer, so that they trap.
-        let is_near_null = (address as i32).unsigned_abs() <= 2048;
-        self.layout.is_protected(address)
+        let is_near_null = wrap(self.map.xlen, address.wrapping_add(2048)) <= 4096;
+        self.map.is_protected(address)
             || is_near_null
-            || self.specimens.iter().all(|specimen| specimen.cells[0] == specimen.value)
+            || self.map.layout == Layout::Split && self.reference.keeps_value_in_first_cell()
     }
 }

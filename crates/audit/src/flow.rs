@@ -3,14 +3,15 @@
 //! An entry starts with no facts but `gp`, whatever reaches it, and so does code that nothing is
 //! seen to reach. Elsewhere the facts are those common to all ways in; both ways out of a branch
 //! are taken to be possible. A call through `ra` forgets the registers that a callee may change,
-//! and a call through another register all but `gp`. Having the runtime perform an instruction
-//! changes the link register, and is otherwise like executing it.
+//! and a call through another register all but `gp`, which the runtime's boot routine sets. Having
+//! the runtime perform an instruction changes the link register, and is otherwise like executing it.
 //!
 //! Since no facts cross an entry, the code falls into regions that are analysed apart.
 
 use crate::code::{Arrival, Code, Control};
 use crate::facts::Facts;
-use memloom_riscv::{Op, Register};
+use crate::memory_map::MemoryMap;
+use memloom_riscv::{Instruction, Op, Register};
 use std::ops::Range;
 
 /// Cuts `lines` at each entry that no jump to a mere label passes over.
@@ -43,11 +44,16 @@ fn label_reached(code: &Code, index: usize) -> Option<usize> {
     code.index_of(target).filter(|&target| code.arrivals[target] != Arrival::Entry)
 }
 
-fn transfer(code: &Code, index: usize, facts: &mut Facts) {
+fn facts_at_entry(map: &MemoryMap) -> Facts {
+    Facts::at_entry(map.xlen, map.layout, map.distance)
+}
+
+fn transfer(code: &Code, map: &MemoryMap, index: usize, facts: &mut Facts) {
     let line = &code.lines[index];
     let Some(instruction) = line.instruction() else { return forget_all_but_gp(facts) };
     facts.apply(instruction, line.address);
     match instruction.op {
+        Op::Jal | Op::Jalr if code.controls[index].boots(map) => *facts = facts_at_entry(map),
         Op::Jal | Op::Jalr if code.controls[index].is_call() => match instruction.rd {
             Register::RA => {
                 // From the top, so that no register inherits a group only to be forgotten too.
@@ -56,6 +62,10 @@ fn transfer(code: &Code, index: usize, facts: &mut Facts) {
             }
             _ => forget_all_but_gp(facts),
         },
+        Op::CmPop | Op::CmMvsa01 | Op::CmMva01s => {
+            let steps = instruction.expansion(map.xlen).into_iter().flatten();
+            steps.filter_map(Instruction::writes).for_each(|written| facts.forget(written));
+        }
         Op::Ebreak => facts.forget(Register::A0),
         Op::Ecall => [Register::A0, Register::A1].into_iter().for_each(|each| facts.forget(each)),
         _ => {}
@@ -75,6 +85,7 @@ struct Block {
 
 pub(crate) struct Flow<'a> {
     code: &'a Code,
+    map: &'a MemoryMap,
     region: Range<usize>,
     blocks: Vec<Block>,
     /// For each line of the region, the block that it lies in.
@@ -82,7 +93,7 @@ pub(crate) struct Flow<'a> {
 }
 
 impl<'a> Flow<'a> {
-    pub fn solve(code: &'a Code, region: Range<usize>, distance: u32) -> Self {
+    pub fn solve(code: &'a Code, map: &'a MemoryMap, region: Range<usize>) -> Self {
         let mut blocks: Vec<Block> = Vec::new();
         let mut block_of = Vec::with_capacity(region.len());
         for index in region.clone() {
@@ -91,7 +102,7 @@ impl<'a> Flow<'a> {
             match blocks.last_mut() {
                 Some(block) if arrival == Arrival::None && is_fallen_into => block.lines.end += 1,
                 _ => {
-                    let facts = (arrival != Arrival::Jump).then(|| Facts::at_entry(distance));
+                    let facts = (arrival != Arrival::Jump).then(|| facts_at_entry(map));
                     blocks.push(Block {
                         lines: index..index + 1,
                         is_stale: facts.is_some(),
@@ -101,12 +112,12 @@ impl<'a> Flow<'a> {
             }
             block_of.push(blocks.len() as u32 - 1);
         }
-        let mut flow = Self { code, region, blocks, block_of };
+        let mut flow = Self { code, map, region, blocks, block_of };
         flow.settle();
         // What is left are loops with no way in, and labels that only the runtime jumps to.
         for block in 0..flow.blocks.len() {
             if flow.blocks[block].facts.is_none() {
-                flow.blocks[block].facts = Some(Facts::at_entry(distance));
+                flow.blocks[block].facts = Some(facts_at_entry(map));
                 flow.blocks[block].is_stale = true;
                 flow.settle();
             }
@@ -129,7 +140,7 @@ impl<'a> Flow<'a> {
         let Block { lines, facts: Some(facts), .. } = &self.blocks[block] else { return };
         let (lines, mut facts) = (lines.clone(), facts.clone());
         for index in lines.clone() {
-            transfer(self.code, index, &mut facts);
+            transfer(self.code, self.map, index, &mut facts);
             if let Some(target) = label_reached(self.code, index) {
                 self.arrive(target, &facts);
             }
@@ -156,7 +167,7 @@ impl<'a> Flow<'a> {
             let Some(mut facts) = block.facts else { continue };
             for index in block.lines {
                 visitor(index, &facts);
-                transfer(self.code, index, &mut facts);
+                transfer(self.code, self.map, index, &mut facts);
             }
         }
     }

@@ -1,13 +1,23 @@
 //! What the audit reads from the file. No other module knows ELF.
 
+use crate::memory_map::MemoryMap;
 use crate::{Error, Function};
-use memloom_records::{Claim, Record, SITES_SECTION, STAMP_SECTION, Stamp, symbols};
-use memloom_riscv::Register;
-use object::elf::{EM_RISCV, ET_EXEC, PT_LOAD, SHF_EXECINSTR, STT_FUNC, STT_OBJECT};
-use object::read::elf::{ElfFile32, FileHeader, ProgramHeader, SectionHeader};
+use memloom_records::{Claim, Layout, Record, SITES_SECTION, STAMP_SECTION, Stamp, symbols};
+use memloom_riscv::{Isa, Xlen};
+use object::elf::{
+    EM_RISCV, ET_EXEC, FileHeader32, FileHeader64, PT_LOAD, SHF_ALLOC, SHF_EXECINSTR, SHF_TLS,
+    SHT_NOBITS, STT_FUNC, STT_OBJECT,
+};
+use object::read::elf::{ElfFile, FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
 use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 use std::ops::Range;
+
+fn addresses(start: u64, length: u64) -> Result<Range<u32>, Error> {
+    let end = start.checked_add(length).and_then(|end| u32::try_from(end).ok());
+    end.map(|end| start as u32..end).ok_or(Error::TooHigh(start))
+}
 
 /// Bytes at an address. Their end is an address too: it does not wrap.
 #[derive(Clone, Copy)]
@@ -17,11 +27,8 @@ pub(crate) struct Extent<'a> {
 }
 
 impl<'a> Extent<'a> {
-    fn new(address: u32, bytes: &'a [u8]) -> Result<Self, Error> {
-        match u32::try_from(u64::from(address) + bytes.len() as u64) {
-            Ok(_) => Ok(Self { address, bytes }),
-            Err(_) => Err(Error::Damaged(format!("what starts at {address:#010x} is too long"))),
-        }
+    fn new(address: u64, bytes: &'a [u8]) -> Result<Self, Error> {
+        Ok(Self { address: addresses(address, bytes.len() as u64)?.start, bytes })
     }
 
     pub fn end(&self) -> u32 {
@@ -41,81 +48,28 @@ pub(crate) enum Mapping {
     Data,
 }
 
-/// The addresses that make a program a protected one.
-pub(crate) struct Layout {
-    pub distance: u32,
-    pub protected_start: u32,
-    pub fill_start: u32,
-    pub protected_end: u32,
-    pub runtime: Range<u32>,
-    pub encode: u32,
-    pub decode: u32,
-    /// The linker may drop these two, and any routine, if nothing uses them.
-    pub fault: Option<u32>,
-    pub spill: Option<u32>,
-    /// The routine that performs an access, by its link register.
-    pub perform: [Option<u32>; 32],
+pub(crate) struct DataObject<'a> {
+    pub name: &'a [u8],
+    pub address: u32,
+    pub bytes: u32,
 }
 
-impl Layout {
-    fn new(named: &FxHashMap<&str, u32>) -> Result<Self, Error> {
-        let optional = |name: &str| named.get(name).copied();
-        let required = |name: &'static str| optional(name).ok_or(Error::MissingSymbol(name));
-        let layout = Self {
-            distance: required(symbols::DISTANCE)?,
-            protected_start: required(symbols::PROTECTED_START)?,
-            fill_start: required(symbols::FILL_START)?,
-            protected_end: required(symbols::PROTECTED_END)?,
-            runtime: required(symbols::RUNTIME_START)?..required(symbols::RUNTIME_END)?,
-            encode: required(symbols::ENCODE)?,
-            decode: required(symbols::DECODE)?,
-            fault: optional(symbols::FAULT),
-            spill: optional(symbols::SPILL),
-            perform: std::array::from_fn(|link| {
-                optional(&format!("{}{link}", symbols::PERFORM_PREFIX))
-            }),
-        };
-        let Self { distance, protected_start: start, fill_start, protected_end: end, .. } = layout;
-        let flaw = if distance == 0 || !(distance | start).is_multiple_of(4096) {
-            "the distance and the start of protected memory must be multiples of 4096"
-        } else if start > fill_start || fill_start > end || start == end {
-            "protected memory is empty, or its bounds are out of order"
-        } else if end - start > distance {
-            "protected memory overlaps its own second cells"
-        } else if end.checked_add(distance).is_none() {
-            "the second cells lie beyond the last address"
-        } else if layout.spill.is_some_and(|spill| !layout.is_plain(spill, symbols::SPILL_BYTES)) {
-            "the emergency spill area is not in plain memory"
-        } else {
-            return Ok(layout);
-        };
-        Err(Error::MemoryMap(flaw))
-    }
-
-    /// Whether a range check takes `address` to be protected.
-    pub fn is_protected(&self, address: u32) -> bool {
-        address.wrapping_sub(self.protected_start) < self.distance
-    }
-
-    /// Whether these few bytes are neither first cells nor second cells.
-    pub fn is_plain(&self, address: u32, bytes: u32) -> bool {
-        let cells = self.protected_start..self.protected_end + self.distance;
-        !cells.contains(&address) && !cells.contains(&address.wrapping_add(bytes - 1))
-    }
-
-    pub fn is_spill(&self, address: u32, bytes: u32) -> bool {
-        self.spill.is_some_and(|spill| address.wrapping_sub(spill) <= symbols::SPILL_BYTES - bytes)
-    }
-
-    pub fn performs(&self, link: Register, target: u32) -> bool {
-        link != Register::ZERO && self.perform[link.index()] == Some(target)
-    }
+/// A section that takes up addresses.
+pub(crate) struct Section<'a> {
+    index: usize,
+    pub name: Cow<'a, str>,
+    pub addresses: Range<u32>,
+    pub is_code: bool,
+    pub objects: Vec<DataObject<'a>>,
 }
 
 pub(crate) struct Image<'a> {
+    pub isa: Isa,
+    pub entry: u64,
+    pub sections: Vec<Section<'a>>,
     /// The executable sections, in order of address.
     pub code: Vec<Extent<'a>>,
-    /// What a loader puts into memory.
+    /// What a loader puts into memory, and then what start-up copies raw.
     pub segments: Vec<Extent<'a>>,
     pub functions: Vec<Function>,
     /// In order of address.
@@ -124,52 +78,84 @@ pub(crate) struct Image<'a> {
     pub records: Vec<Record>,
     pub stamps: Vec<Stamp>,
     /// `None` for a plain build.
-    pub layout: Option<Layout>,
+    pub map: Option<MemoryMap>,
 }
 
-type Elf<'a> = ElfFile32<'a, LittleEndian>;
+trait Header: FileHeader<Endian = LittleEndian> {}
+impl<Class: FileHeader<Endian = LittleEndian>> Header for Class {}
 
 fn damaged(error: object::Error) -> Error {
     Error::Damaged(error.to_string())
 }
 
-fn section_named<'a>(elf: &Elf<'a>, name: &str) -> Result<&'a [u8], Error> {
+fn section_named<'a>(elf: &ElfFile<'a, impl Header>, name: &str) -> Result<&'a [u8], Error> {
     elf.section_by_name(name).map_or(Ok(&[]), |section| section.data().map_err(damaged))
 }
 
-fn executable_sections<'a>(elf: &Elf<'a>) -> Result<Vec<Extent<'a>>, Error> {
-    let mut code = Vec::new();
-    for section in elf.sections() {
-        let flags = section.elf_section_header().sh_flags(LittleEndian);
-        if flags.contains(SHF_EXECINSTR) && section.size() != 0 {
-            code.push(Extent::new(section.address() as u32, section.data().map_err(damaged)?)?);
+fn allocated_sections<'a>(
+    elf: &ElfFile<'a, impl Header>,
+) -> Result<(Vec<Section<'a>>, Vec<Extent<'a>>), Error> {
+    let (mut sections, mut code) = (Vec::new(), Vec::new());
+    for section in elf.sections().filter(|section| section.size() != 0) {
+        let header = section.elf_section_header();
+        let flags = header.sh_flags(LittleEndian);
+        let is_code = flags.contains(SHF_EXECINSTR);
+        if is_code {
+            code.push(Extent::new(section.address(), section.data().map_err(damaged)?)?);
+        }
+        // The zeroed part of the template for thread-local data has no addresses of its own.
+        let is_notional = flags.contains(SHF_TLS) && header.sh_type(LittleEndian) == SHT_NOBITS;
+        if is_code || flags.contains(SHF_ALLOC) && !is_notional {
+            sections.push(Section {
+                index: section.index().0,
+                name: String::from_utf8_lossy(section.name_bytes().map_err(damaged)?),
+                addresses: addresses(section.address(), section.size())?,
+                is_code,
+                objects: Vec::new(),
+            });
         }
     }
     code.sort_by_key(|section| section.address);
     if code.is_empty() || code.windows(2).any(|pair| pair[0].end() > pair[1].address) {
         return Err(Error::Damaged("its executable sections are missing or overlap".to_owned()));
     }
-    Ok(code)
+    Ok((sections, code))
 }
 
-fn loaded_segments<'a>(elf: &Elf<'a>) -> Result<Vec<Extent<'a>>, Error> {
+fn loaded_segments<'a>(elf: &ElfFile<'a, impl Header>) -> Result<Vec<Extent<'a>>, Error> {
     let headers = elf.elf_program_headers().iter();
     headers
         .filter(|header| header.p_type(LittleEndian) == PT_LOAD)
         .map(|header| {
             let bytes = (header.data(LittleEndian, elf.data()))
                 .map_err(|_| Error::Damaged("a segment lies outside the file".to_owned()))?;
-            Extent::new(header.p_paddr(LittleEndian), bytes)
+            Extent::new(header.p_paddr(LittleEndian).into(), bytes)
         })
         .collect()
 }
 
+/// The parts of `segments` from `source` on, as they lie once they are copied to `target`.
+fn copies<'a>(segments: &[Extent<'a>], target: &Range<u32>, source: u32) -> Vec<Extent<'a>> {
+    let copy = |segment: &Extent<'a>| {
+        let first = source.max(segment.address);
+        let (skipped, bytes) = (first - source, segment.tail(first)?);
+        let room = (target.end - target.start).checked_sub(skipped)? as usize;
+        Some(Extent { address: target.start + skipped, bytes: &bytes[..room.min(bytes.len())] })
+    };
+    segments.iter().filter_map(copy).collect()
+}
+
 impl<'a> Image<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
-        if !bytes.starts_with(b"\x7fELF\x01\x01") {
-            return Err(Error::NotAProgram);
+        match bytes.first_chunk() {
+            Some(b"\x7fELF\x01\x01") => Self::parse_as::<FileHeader32<_>>(bytes, Xlen::Rv32),
+            Some(b"\x7fELF\x02\x01") => Self::parse_as::<FileHeader64<_>>(bytes, Xlen::Rv64),
+            _ => Err(Error::NotAProgram),
         }
-        let elf = Elf::parse(bytes).map_err(damaged)?;
+    }
+
+    fn parse_as<Class: Header>(bytes: &'a [u8], xlen: Xlen) -> Result<Self, Error> {
+        let elf = ElfFile::<Class>::parse(bytes).map_err(damaged)?;
         let header = elf.elf_header();
         if header.e_machine(LittleEndian) != EM_RISCV || header.e_type(LittleEndian) != ET_EXEC {
             return Err(Error::NotAProgram);
@@ -177,33 +163,6 @@ impl<'a> Image<'a> {
         if elf.symbols().next().is_none() {
             return Err(Error::Stripped);
         }
-
-        let (mut functions, mut mappings) = (Vec::new(), Vec::new());
-        let mut named = FxHashMap::default();
-        for symbol in elf.symbols().filter(|symbol| !symbol.is_undefined()) {
-            let (name, address) = (symbol.name_bytes().map_err(damaged)?, symbol.address() as u32);
-            if name.starts_with(b"__memloom_") {
-                named.extend(str::from_utf8(name).map(|name| (name, address)));
-            }
-            // A section that is not loaded has mapping symbols too, at addresses that mean nothing.
-            let section = symbol.section_index().and_then(|index| elf.section_by_index(index).ok());
-            let flags = section.map(|section| section.elf_section_header().sh_flags(LittleEndian));
-            if !flags.is_some_and(|flags| flags.contains(SHF_EXECINSTR)) {
-                continue;
-            }
-            let kind = symbol.elf_symbol().st_type();
-            if kind == STT_FUNC {
-                let name = String::from_utf8_lossy(name).into_owned();
-                functions.push(Function { address, size: symbol.size() as u32, name });
-            }
-            if kind == STT_FUNC || name.starts_with(b"$x") {
-                mappings.push((address, Mapping::Code));
-            } else if kind == STT_OBJECT || name == b"$d" || name.starts_with(b"$d.") {
-                mappings.push((address, Mapping::Data));
-            }
-        }
-        functions.sort_by_key(|function| function.address);
-        mappings.sort_unstable();
 
         let records = Record::parse_all(section_named(&elf, SITES_SECTION)?)?.into_iter();
         let mut records: Vec<_> = records
@@ -218,19 +177,84 @@ impl<'a> Image<'a> {
                 stamps.push(stamp);
             }
         }
+        let (sections, code) = allocated_sections(&elf)?;
+        let mut image = Self {
+            isa: Isa::of(xlen, memloom_sim::architecture(bytes)),
+            entry: elf.entry(),
+            sections,
+            code,
+            segments: loaded_segments(&elf)?,
+            functions: Vec::new(),
+            mappings: Vec::new(),
+            records,
+            stamps,
+            map: None,
+        };
+        let named = image.read_symbols(&elf)?;
         let is_woven = named.contains_key(symbols::ENCODE)
-            || records.iter().any(|record| matches!(record.claim, Claim::Encoded { .. }));
-        if is_woven && let Some(stamp) = stamps.iter().find(|stamp| stamp.layout != "split") {
-            return Err(Error::UnknownLayout(stamp.layout.clone()));
+            || image.records.iter().any(|record| matches!(record.claim, Claim::Encoded { .. }));
+        if is_woven {
+            let map = MemoryMap::new(xlen, image.layout()?, &named)?;
+            if let Some((target, source)) = &map.copied {
+                image.segments.extend(copies(&image.segments, target, *source));
+            }
+            image.map = Some(map);
         }
-        let layout = is_woven.then(|| Layout::new(&named)).transpose()?;
-        let (code, segments) = (executable_sections(&elf)?, loaded_segments(&elf)?);
-        Ok(Self { code, segments, functions, mappings, records, stamps, layout })
+        Ok(image)
     }
 
-    /// The word that a loader puts at `address`. Of two segments there, the later one counts.
-    pub fn word(&self, address: u32) -> Option<u32> {
+    /// That of the first stamp. Stamps that disagree are a problem of their own.
+    fn layout(&self) -> Result<Layout, Error> {
+        self.stamps.first().map_or(Ok(Layout::default()), |stamp| {
+            Layout::named(&stamp.layout).ok_or_else(|| Error::UnknownLayout(stamp.layout.clone()))
+        })
+    }
+
+    /// Finds the functions, the objects and the mappings, and returns memloom's own symbols.
+    fn read_symbols(
+        &mut self,
+        elf: &ElfFile<'a, impl Header>,
+    ) -> Result<FxHashMap<&'a str, u32>, Error> {
+        let mut named = FxHashMap::default();
+        for symbol in elf.symbols().filter(|symbol| !symbol.is_undefined()) {
+            let (name, address) = (symbol.name_bytes().map_err(damaged)?, symbol.address() as u32);
+            if name.starts_with(b"__memloom_") {
+                addresses(symbol.address(), 0)?;
+                named.extend(str::from_utf8(name).map(|name| (name, address)));
+            }
+            // A section that is not loaded has mapping symbols too, at addresses that mean nothing.
+            let Some(section) = symbol.section_index().and_then(|index| {
+                let found = self.sections.binary_search_by_key(&index.0, |section| section.index);
+                self.sections.get_mut(found.ok()?)
+            }) else {
+                continue;
+            };
+            let (kind, size) = (symbol.elf_symbol().st_type(), symbol.size() as u32);
+            if kind == STT_OBJECT && size != 0 {
+                section.objects.push(DataObject { name, address, bytes: size });
+            }
+            if !section.is_code {
+                continue;
+            }
+            if kind == STT_FUNC {
+                let name = String::from_utf8_lossy(name).into_owned();
+                self.functions.push(Function { address, size, name });
+            }
+            if kind == STT_FUNC || name.starts_with(b"$x") {
+                self.mappings.push((address, Mapping::Code));
+            } else if kind == STT_OBJECT || name == b"$d" || name.starts_with(b"$d.") {
+                self.mappings.push((address, Mapping::Data));
+            }
+        }
+        self.functions.sort_by_key(|function| function.address);
+        self.mappings.sort_unstable();
+        Ok(named)
+    }
+
+    /// The word that the image puts at `address`. Of two segments there, the later one counts.
+    pub fn word(&self, address: u32) -> Option<u64> {
         let mut tails = self.segments.iter().rev().filter_map(|segment| segment.tail(address));
-        tails.find_map(|tail| tail.first_chunk().copied().map(u32::from_le_bytes))
+        let bytes = tails.find_map(|tail| tail.get(..self.isa.xlen.bytes().into()))?;
+        Some(bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))
     }
 }

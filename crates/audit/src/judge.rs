@@ -4,15 +4,21 @@
 //! or an address that is known to be plain. A trial speaks only for control that enters at the
 //! site's start, so any other way into a site or its out-of-line code is a problem.
 
+use crate::access::width;
 use crate::code::{Arrival, Code};
 use crate::examine::{Examiner, Finding};
-use crate::image::{Image, Layout};
-use crate::reference::{Sandbox, Specimen};
-use crate::{Class, Content, Error, Exemption, Line, flow, runtime};
+use crate::image::Image;
+use crate::memory_map::{MemoryMap, widened};
+use crate::reference::Reference;
+use crate::sandbox::Sandbox;
+use crate::{Class, Content, Error, Exemption, Line, flow, plain_data, runtime};
 use memloom_records::{Claim, Origin};
-use memloom_riscv::{Instruction, Op, SEMIHOSTING_CALL};
+use memloom_riscv::{Instruction, Memory, Op, SEMIHOSTING_CALL, Xlen};
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 use std::ops::Range;
+
+const REGISTER_FIELDS: u32 = 0x01ff_8f80;
 
 /// What has been found out about one line.
 #[derive(Clone, Copy, Default)]
@@ -31,24 +37,42 @@ pub(crate) struct Judgement {
     pub problems: Vec<(u32, String)>,
 }
 
-fn is_raw_semihosting_call(code: &Code, index: usize) -> bool {
+fn is_raw_semihosting_call(code: &Code, index: usize, xlen: Xlen) -> bool {
     let word = |index: usize| {
         let line = code.lines.get(index).filter(|line| line.length == 4)?;
-        line.instruction()?.to_word()
+        line.instruction()?.to_word(xlen)
     };
     [index.wrapping_sub(1), index, index + 1].map(word) == SEMIHOSTING_CALL.map(Some)
 }
 
+/// Every integer load and store, and the other accesses that the records claim.
+fn operations(image: &Image<'_>) -> Vec<Op> {
+    let words = image.records.iter().filter_map(|record| match record.claim {
+        // Without its registers, so that few words are left to decode.
+        Claim::Encoded { instruction, .. } => Some(instruction & !REGISTER_FIELDS),
+        _ => None,
+    });
+    let words = words.collect::<FxHashSet<_>>().into_iter();
+    let claimed: Vec<_> =
+        words.filter_map(|word| Some(Instruction::from_word(word, image.isa.xlen)?.op)).collect();
+    let is_wanted = |&op: &Op| match op.memory() {
+        Some(Memory::Load { .. } | Memory::Store { .. }) => op.exists_on(image.isa.xlen),
+        _ => width(op).is_some() && claimed.contains(&op),
+    };
+    Op::ALL.iter().copied().filter(is_wanted).collect()
+}
+
 impl Judgement {
-    fn all_missed(code: &Code) -> Self {
+    fn all_missed(code: &Code, xlen: Xlen) -> Self {
         let mark = |(index, line): (usize, &Line)| {
             let is_access = line.instruction().is_some_and(|instruction| match instruction.op {
-                Op::Ebreak => is_raw_semihosting_call(code, index),
+                Op::Ebreak => is_raw_semihosting_call(code, index, xlen),
                 op => op.memory().is_some(),
             });
             Mark { class: is_access.then_some(Class::Missed), ..Mark::default() }
         };
-        let marks = code.lines.iter().enumerate().map(mark).collect();
+        let mut marks: Vec<_> = code.lines.iter().enumerate().map(mark).collect();
+        code.vector_accesses.iter().for_each(|&line| marks[line].class = Some(Class::Missed));
         Self { marks, encoded_sites: Vec::new(), problems: Vec::new() }
     }
 
@@ -123,19 +147,28 @@ impl Judgement {
         &mut self,
         image: &Image<'_>,
         code: &Code,
-        layout: &Layout,
+        map: &MemoryMap,
     ) -> Result<(), Error> {
-        let runtime_lines = code.indices(layout.runtime.clone());
+        let runtime_lines = code.indices(map.runtime.clone());
         for mark in &mut self.marks[runtime_lines.clone()] {
             mark.class = mark.class.map(|_| Class::Exempt(Exemption::Codec));
             mark.is_explained = true;
         }
-        let new_sandbox = || Sandbox::new(image, code, layout);
-        let specimens = Specimen::all(&mut new_sandbox(), None)?;
-        let examiner = Examiner::new(image, code, layout, &specimens);
+        let new_sandbox = || Sandbox::new(image, code, map);
+        let operations = operations(image);
+        let reference = Reference::new(&mut new_sandbox(), &operations)?;
+        let examiner = Examiner::new(image, code, map, &reference);
         let check_once = || {
-            let mut problems = runtime::check_data(image, &mut new_sandbox())?;
-            problems.extend(runtime::check_routines(code, &mut new_sandbox(), &specimens)?);
+            let mut problems = plain_data::misplaced(image, &code.lines, map);
+            for window in map.windows() {
+                problems.extend(runtime::check_data(
+                    image,
+                    &mut new_sandbox(),
+                    &reference,
+                    window,
+                )?);
+            }
+            problems.extend(runtime::check_routines(&mut new_sandbox(), &reference, &operations)?);
             Ok::<_, Error>(problems)
         };
         let examine_regions = || {
@@ -149,7 +182,13 @@ impl Judgement {
         let (findings, problems) = rayon::join(examine_regions, check_once);
         self.problems.extend(problems?);
         findings?.into_iter().flatten().for_each(|finding| self.enter(code, finding));
-        self.check_arrivals(code, &layout.runtime);
+        self.check_arrivals(code, &map.runtime);
+        if !widened(&map.runtime).contains(&image.entry)
+            && !code.controls.iter().any(|control| control.boots(map))
+        {
+            let reason = "the program starts here, and never has the runtime prepare memory";
+            self.problems.push((image.entry as u32, reason.into()));
+        }
         for record in &image.records {
             let is_site = matches!(record.claim, Claim::Encoded { .. } | Claim::Plain { .. });
             if is_site && code.index_of(record.start).is_none() {
@@ -167,8 +206,11 @@ impl Judgement {
             code.lines.iter().zip(&self.marks).filter(|(_, mark)| !mark.is_explained)
         {
             let reason = match line.content {
+                Content::Undecodable if mark.class.is_some() => {
+                    "a vector access, which cannot be encoded"
+                }
                 Content::Undecodable => {
-                    "not an RV32IMAC instruction, so it may be an access that is not encoded"
+                    "not an instruction that the audit knows, so it may be an access"
                 }
                 _ if mark.class != Some(Class::Missed) => continue,
                 _ if !is_woven => {
@@ -179,6 +221,9 @@ impl Judgement {
                 }
                 Content::Instruction(Instruction { op: Op::Ebreak, .. }) => {
                     "a semihosting call that lets the host read and write raw memory"
+                }
+                Content::Instruction(each) if each.op.memory() == Some(Memory::Stack) => {
+                    "a push or pop, whose accesses are raw"
                 }
                 _ => "a raw access that is neither encoded nor exempt",
             };
@@ -208,13 +253,13 @@ impl Judgement {
 }
 
 pub(crate) fn judge(image: &Image<'_>, code: &Code) -> Result<Judgement, Error> {
-    let mut judgement = Judgement::all_missed(code);
+    let mut judgement = Judgement::all_missed(code, image.isa.xlen);
     let code_start = image.code.first().map_or(0, |section| section.address);
-    if let Some(layout) = &image.layout {
-        judgement.check_woven(image, code, layout)?;
+    if let Some(map) = &image.map {
+        judgement.check_woven(image, code, map)?;
     }
-    judgement.report_the_rest(code, image.layout.is_some());
-    if image.layout.is_none() && judgement.problems.is_empty() {
+    judgement.report_the_rest(code, image.map.is_some());
+    if image.map.is_none() && judgement.problems.is_empty() {
         judgement.problems.push((
             code_start,
             "the program was built without a policy that encodes memory".into(),

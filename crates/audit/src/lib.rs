@@ -5,42 +5,54 @@
 //!
 //! | Phase | Finds |
 //! |---|---|
-//! | `image` | the code, the symbols and the records |
+//! | `image`, `memory_map` | the code, the symbols and the records, and what memory is protected |
 //! | `code` | the instructions, and where control goes from each |
-//! | `flow`, `facts` | which registers differ by a known constant, at every instruction |
+//! | `flow`, `facts` | which registers follow from which, at every instruction |
 //! | `shape` | each site with its out-of-line code, as a small program of its own |
-//! | `trial` | whether that program, when run, agrees with the image's own codec (`reference`) |
+//! | `sandbox`, `reference` | what the image's own codec does |
+//! | `run`, `trial` | whether a shape, when run, agrees with that codec |
 //! | `examine` | which records' claims hold, by those facts and trials |
 //! | `runtime` | whether the runtime's routines and the initial data agree with it too |
+//! | `plain_data` | what is left out of protection, and whether it lies clear of the cells |
 //! | `judge` | each instruction's class, and the problems |
 //!
-//! Four things are assumed: that the runtime's bounds and its reference functions are what their
-//! symbols say, that calls follow the calling convention, that `gp` holds the distance when the
-//! runtime hands over, and that indirect jumps land only where the program has an entry.
+//! Five things are assumed: that the runtime's bounds and its reference functions are what their
+//! symbols say, that its boot routine prepares `gp` and memory before they are used, that calls
+//! follow the calling convention, that indirect jumps land only where the program has an entry,
+//! and that an access without a range check is not given an address that needs one.
 
 #![forbid(unsafe_code)]
 
+mod access;
 mod code;
 mod examine;
 mod facts;
+mod flaw;
 mod flow;
 mod image;
 mod judge;
 mod listing;
+mod memory_map;
+mod plain_data;
 mod reference;
 mod report;
+mod run;
 mod runtime;
+mod sandbox;
 mod shape;
 mod trial;
 
 pub use listing::{Class, Content, Exemption, Function, Line, Listing};
+pub use plain_data::{PlainObject, PlainSection};
 pub use report::{Counts, OriginCounts, Problem, Report};
 
 /// Why a file could not be audited at all.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("not a linked 32-bit RISC-V program")]
+    #[error("not a linked RISC-V program")]
     NotAProgram,
+    #[error("a program must lie below 4 GiB, and what starts at {0:#x} does not")]
+    TooHigh(u64),
     #[error("the file is damaged: {0}")]
     Damaged(String),
     #[error("the program has no symbols; audit it before it is stripped")]

@@ -36,7 +36,7 @@ pub enum Content {
     Instruction(Instruction),
     /// Bytes that control does not reach, marked as data by a symbol.
     Data,
-    /// Code that is no RV32IMAC instruction.
+    /// Code that is no instruction of the table, or that the program's core lacks.
     Undecodable,
 }
 

@@ -1,231 +1,158 @@
-//! The codec that the image itself contains, run in the simulator: the measure of everything else.
+//! What the image's own codec does with some words: the measure of everything else.
 
 use crate::Error;
-use crate::code::Code;
-use crate::image::{Image, Layout};
+use crate::access::{Span, is_load, low_bytes, width};
+use crate::memory_map::Window;
+use crate::sandbox::{Cells, Sandbox};
 use fastrand::Rng;
-use memloom_riscv::{Instruction, Register};
-use memloom_sim::{Bus, Hart, RETURN_SENTINEL, Trap};
+use memloom_riscv::Op;
 
-const PAGE_BYTES: usize = 1024;
-const INSTRUCTION_LIMIT: u64 = 100_000;
-/// The audit's own stack lies below this address and its scratch space above, in the last pages
-/// of the address space, which RISC-V boards leave unused.
-pub(crate) const SCRATCH: u32 = 0xffff_8000;
-/// Each specimen has another bit of every byte flipped, so between them they try all 64.
+/// Each specimen has another bit of every byte flipped, so between them they try all bits.
 const SPECIMENS: u32 = 8;
-
-pub(crate) type Cells = [u32; 2];
-
-/// The loaded image, in an address space that is RAM throughout. Writes go to copies of pages.
-pub(crate) struct Sandbox<'a> {
-    image: &'a Image<'a>,
-    code: &'a Code,
-    pub layout: &'a Layout,
-    pages: Vec<(u32, Box<[u8; PAGE_BYTES]>)>,
-}
-
-impl Bus for Sandbox<'_> {
-    fn fetch(&mut self, address: u32) -> Option<(Instruction, u32)> {
-        if Some(address) == self.layout.fault {
-            return None;
-        }
-        let line = &self.code.lines[self.code.index_of(address)?];
-        Some((line.instruction()?, line.length))
-    }
-
-    fn load(&mut self, address: u32, bytes: u8) -> Option<u32> {
-        let mut word = [0; 4];
-        self.for_each_byte(address, bytes, |index, byte| word[index] = *byte);
-        Some(u32::from_le_bytes(word))
-    }
-
-    fn store(&mut self, address: u32, bytes: u8, value: u32) -> Option<()> {
-        self.for_each_byte(address, bytes, |index, byte| *byte = value.to_le_bytes()[index]);
-        Some(())
-    }
-}
-
-impl<'a> Sandbox<'a> {
-    pub fn new(image: &'a Image<'a>, code: &'a Code, layout: &'a Layout) -> Self {
-        Self { image, code, layout, pages: Vec::new() }
-    }
-
-    fn for_each_byte(&mut self, address: u32, bytes: u8, mut visit: impl FnMut(usize, &mut u8)) {
-        let mut done = 0;
-        while done < usize::from(bytes) {
-            let at = address.wrapping_add(done as u32);
-            let offset = at as usize % PAGE_BYTES;
-            for byte in
-                self.page(at - offset as u32)[offset..].iter_mut().take(usize::from(bytes) - done)
-            {
-                visit(done, byte);
-                done += 1;
-            }
-        }
-    }
-
-    fn page(&mut self, start: u32) -> &mut [u8; PAGE_BYTES] {
-        let index = self.pages.iter().position(|page| page.0 == start).unwrap_or_else(|| {
-            let mut page = Box::new([0; PAGE_BYTES]);
-            for segment in &self.image.segments {
-                let first = start.max(segment.address);
-                let room = page.iter_mut().skip((first - start) as usize);
-                room.zip(segment.tail(first).unwrap_or(&[])).for_each(|(to, from)| *to = *from);
-            }
-            self.pages.push((start, page));
-            self.pages.len() - 1
-        });
-        &mut self.pages[index].1
-    }
-
-    /// Runs until `pc` is `end`, or until the fault handler is reached, which gives `false`.
-    pub fn run_to(&mut self, hart: &mut Hart, end: u32) -> Result<bool, Trap> {
-        for _ in 0..INSTRUCTION_LIMIT {
-            if hart.pc == end || Some(hart.pc) == self.layout.fault {
-                return Ok(hart.pc == end);
-            }
-            hart.step(self)?;
-        }
-        Err(Trap::Limit { limit: INSTRUCTION_LIMIT })
-    }
-
-    fn call(&mut self, function: u32, arguments: [u32; 3]) -> Result<Option<Cells>, Error> {
-        let mut hart = Hart::default();
-        hart.pc = function;
-        hart.set(Register::RA, RETURN_SENTINEL);
-        hart.set(Register::SP, SCRATCH);
-        hart.set(Register::GP, self.layout.distance);
-        for (register, value) in
-            [Register::A0, Register::A1, Register::A2].into_iter().zip(arguments)
-        {
-            hart.set(register, value);
-        }
-        let returned = self.run_to(&mut hart, RETURN_SENTINEL);
-        let returned = returned.map_err(|trap| Error::Codec(trap.to_string()))?;
-        Ok(returned.then(|| [hart.get(Register::A0), hart.get(Register::A1)]))
-    }
-
-    pub fn encode(&mut self, value: u32, word: u32) -> Result<Cells, Error> {
-        self.call(self.layout.encode, [value, word, 0])?
-            .ok_or_else(|| Error::Codec(format!("ml_encode reports a fault for {value:#x}")))
-    }
-
-    /// `None` if the codec reports a fault.
-    pub fn decode(&mut self, [first, second]: Cells, word: u32) -> Result<Option<u32>, Error> {
-        Ok(self.call(self.layout.decode, [first, second, word])?.map(|[value, _]| value))
-    }
-}
+const SEED: u64 = 0x5eed;
+const SIGN_BITS: u64 = 0x8080_8080_8080_8080;
 
 /// A codeword with bits flipped in one byte of either cell or of both, and the codec's opinion.
 pub(crate) struct Corruption {
     pub byte: u32,
     pub is_single: bool,
     pub cells: Cells,
-    pub decoded: Option<u32>,
+    pub decoded: Option<u64>,
 }
 
-/// A word of protected memory to try things on.
+/// Protected memory to try things on.
 pub(crate) struct Specimen {
     pub number: u32,
-    pub word: u32,
-    pub value: u32,
+    pub span: Span,
+    pub value: u64,
     pub cells: Cells,
     pub corruptions: Vec<Corruption>,
 }
 
 impl Specimen {
-    /// Specimens spread over protected memory, from its first word to the last that a range check
-    /// must accept; or all of them at `only_word`.
-    pub fn all(sandbox: &mut Sandbox<'_>, only_word: Option<u32>) -> Result<Vec<Self>, Error> {
-        let &Layout { protected_start, protected_end, distance, .. } = sandbox.layout;
-        let mut random = Rng::with_seed(0x5eed);
-        let specimen = |number: u32| {
-            let word = match number {
-                0 => protected_start,
-                last if last == SPECIMENS - 1 => protected_start + distance - 4,
-                _ => random.u32(protected_start..protected_end) & !3,
-            };
-            // Every byte and halfword is tried with either sign.
-            let signs = if number < SPECIMENS / 2 { 0x8080_8080 } else { 0 };
-            Self::new(
-                sandbox,
-                number,
-                only_word.unwrap_or(word),
-                random.u32(..) & 0x7f7f_7f7f | signs,
-            )
+    fn several(sandbox: &mut Sandbox<'_>, places: &[u32], bytes: u32) -> Result<Vec<Self>, Error> {
+        let mut random = Rng::with_seed(SEED);
+        let specimen = |(&place, number): (&u32, u32)| {
+            // Every part of a word is tried with either sign.
+            let signs = if number.count_ones() % 2 == 0 { SIGN_BITS } else { 0 };
+            let span = Span::around(sandbox.map.xlen, place, bytes);
+            let value = (random.u64(..) & !SIGN_BITS | signs) & low_bytes(span.bytes);
+            Self::new(sandbox, number, span, value)
         };
-        (0..SPECIMENS).map(specimen).collect()
+        places.iter().zip(0..).map(specimen).collect()
     }
 
-    fn new(sandbox: &mut Sandbox<'_>, number: u32, word: u32, value: u32) -> Result<Self, Error> {
-        let cells = sandbox.encode(value, word)?;
-        if sandbox.decode(cells, word)? != Some(value) {
+    /// Specimens for an access whose address is fixed.
+    pub fn all_at(sandbox: &mut Sandbox<'_>, address: u32, bytes: u32) -> Result<Vec<Self>, Error> {
+        Self::several(sandbox, &[address; SPECIMENS as usize], bytes)
+    }
+
+    /// Specimens all over the variables, from their first word to the last that a range check must
+    /// accept, and then at the two ends of the constants.
+    fn spread(sandbox: &mut Sandbox<'_>, bytes: u32) -> Result<Vec<Self>, Error> {
+        let (map, mut random) = (sandbox.map, Rng::with_seed(SEED));
+        let ends = |window: Window| [window.start, window.start + map.distance - bytes];
+        let mut places = ends(map.variables).to_vec();
+        let in_use = map.variables.start..map.variables.end;
+        places.extend((2..SPECIMENS).map(|_| random.u32(in_use.clone()) & !(bytes - 1)));
+        places.extend(map.constants.into_iter().flat_map(ends));
+        Self::several(sandbox, &places, bytes)
+    }
+
+    fn new(sandbox: &mut Sandbox<'_>, number: u32, span: Span, value: u64) -> Result<Self, Error> {
+        let cells = sandbox.encode(value, span)?;
+        if sandbox.decode(cells, span)? != Some(value) {
+            let word = span.address;
             let message =
                 format!("ml_decode does not undo ml_encode for {value:#x} at {word:#010x}");
             return Err(Error::Codec(message));
         }
         let mut corruptions = Vec::new();
-        for byte in 0..4 {
-            let [bit, other] = [number, number + 3].map(|bit| 1u32 << (8 * byte + bit % 8));
+        for byte in 0..span.bytes {
+            let [bit, other] = [number, number + 3].map(|bit| 1u64 << (8 * byte + bit % 8));
             // A codec that repairs single flips only shows its failure path for double ones.
             for flips in [[bit, 0], [0, bit], [bit | other, 0], [other, bit]] {
                 let cells = [cells[0] ^ flips[0], cells[1] ^ flips[1]];
                 let is_single = flips[0] | flips[1] == bit;
-                let decoded = sandbox.decode(cells, word)?;
+                let decoded = sandbox.decode(cells, span)?;
                 corruptions.push(Corruption { byte, is_single, cells, decoded });
             }
         }
-        Ok(Self { number, word, value, cells, corruptions })
+        Ok(Self { number, span, value, cells, corruptions })
     }
 
     /// Where to make an access of this many bytes, so that the specimens try every aligned place.
     pub fn address(&self, bytes: u32) -> u32 {
-        self.word + self.number * bytes % 4
+        self.span.address + self.number * bytes % self.span.bytes
     }
 }
 
-/// One word of plain memory, on which the simulator shows what an instruction means.
-pub(crate) struct PlainWord {
-    pub address: u32,
-    pub value: u32,
+pub(crate) struct Reference {
+    words: Vec<Specimen>,
+    /// Of two words each, if the program has accesses that wide.
+    pairs: Vec<Specimen>,
+    /// Whether a value has several codewords, so that only decoding can tell a right one.
+    has_state: bool,
+    /// Whether two stores of one value always leave different cells.
+    pub never_repeats: bool,
 }
 
-impl PlainWord {
-    /// The shift and the mask of an access, if it lies within the word.
-    fn field(&self, address: u32, bytes: u8) -> Option<(u32, u32)> {
-        let (offset, bytes) = (address.wrapping_sub(self.address), u32::from(bytes));
-        (offset <= 4 - bytes).then(|| (8 * offset, u32::MAX >> (32 - 8 * bytes) << (8 * offset)))
+impl Reference {
+    /// `operations` are those of the program's accesses.
+    pub fn new(sandbox: &mut Sandbox<'_>, operations: &[Op]) -> Result<Self, Error> {
+        let word_bytes = sandbox.map.word_bytes();
+        let words = Specimen::spread(sandbox, word_bytes)?;
+        let pairs = match operations.iter().filter_map(|&op| width(op)).max() {
+            Some(widest) if widest > word_bytes => Specimen::spread(sandbox, widest)?,
+            _ => Vec::new(),
+        };
+        sandbox.reset();
+        let mut changes = 0;
+        for &Specimen { value, span, .. } in &words {
+            changes += usize::from(sandbox.encode(value, span)? != sandbox.encode(value, span)?);
+        }
+        let has_state = changes != 0 || sandbox.wrote_runtime_data;
+        Ok(Self { never_repeats: changes == words.len(), words, pairs, has_state })
     }
-}
 
-impl Bus for PlainWord {
-    fn fetch(&mut self, _: u32) -> Option<(Instruction, u32)> {
-        None
+    /// Only loads are tried on constants.
+    pub fn specimens(&self, op: Op) -> &[Specimen] {
+        let is_wide = width(op).is_some_and(|bytes| bytes > self.words[0].span.bytes);
+        let all = if is_wide { &self.pairs } else { &self.words };
+        if is_load(op) { all } else { &all[..all.len().min(SPECIMENS as usize)] }
     }
 
-    fn load(&mut self, address: u32, bytes: u8) -> Option<u32> {
-        self.field(address, bytes).map(|(shift, mask)| (self.value & mask) >> shift)
+    /// Whether reading a first cell by itself gives the value.
+    pub fn keeps_value_in_first_cell(&self) -> bool {
+        self.words.iter().all(|specimen| specimen.cells[0] == specimen.value)
     }
 
-    fn store(&mut self, address: u32, bytes: u8, value: u32) -> Option<()> {
-        let (shift, mask) = self.field(address, bytes)?;
-        self.value = self.value & !mask | value << shift & mask;
-        Some(())
+    /// The value of which `cells` are a codeword. Cells that need a repair are not one.
+    pub fn value_of(
+        &self,
+        sandbox: &mut Sandbox<'_>,
+        cells: Cells,
+        span: Span,
+    ) -> Result<Option<u64>, Error> {
+        sandbox.has_repaired = false;
+        let Some(value) = sandbox.decode(cells, span)?.filter(|_| !sandbox.has_repaired) else {
+            return Ok(None);
+        };
+        Ok((self.has_state || sandbox.encode(value, span)? == cells).then_some(value))
     }
-}
 
-/// How many bytes an instruction reads or writes, if any.
-pub(crate) fn width(instruction: Instruction) -> Option<u32> {
-    use memloom_riscv::Memory::{Atomic, Load, Store};
-    let (Load { bytes, .. } | Store { bytes } | Atomic { bytes }) = instruction.op.memory()?;
-    Some(bytes.into())
-}
-
-/// What an access adds to its base. An atomic's immediate holds its ordering instead.
-pub(crate) fn displacement(instruction: Instruction) -> u32 {
-    match instruction.op.memory() {
-        Some(memloom_riscv::Memory::Atomic { .. }) => 0,
-        _ => instruction.imm as u32,
+    /// Whether `cells` are a codeword of `value`.
+    pub fn holds(
+        &self,
+        sandbox: &mut Sandbox<'_>,
+        cells: Cells,
+        span: Span,
+        value: u64,
+    ) -> Result<bool, Error> {
+        if self.has_state {
+            Ok(self.value_of(sandbox, cells, span)? == Some(value))
+        } else {
+            Ok(sandbox.encode(value, span)? == cells)
+        }
     }
 }

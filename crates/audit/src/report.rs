@@ -1,6 +1,6 @@
 use crate::image::Image;
 use crate::judge::Judgement;
-use crate::{Class, Exemption, Line, Listing};
+use crate::{Class, Exemption, Line, Listing, PlainSection, plain_data};
 use memloom_records::{Origin, Stamp};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -8,6 +8,7 @@ use std::fmt;
 
 const VERSION: u32 = 1;
 const PROBLEMS_SHOWN: usize = 20;
+const OBJECTS_SHOWN: usize = 20;
 
 /// Memory instructions, by class.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -57,6 +58,8 @@ pub struct Report {
     pub instructions: Counts,
     pub origins: Vec<OriginCounts>,
     pub exemptions: BTreeMap<Exemption, u64>,
+    /// The data that is left out of protection, in order of address. A plain build lists none.
+    pub plain_data: Vec<PlainSection>,
     /// In order of address.
     pub problems: Vec<Problem>,
     #[serde(skip)]
@@ -84,6 +87,7 @@ impl Report {
             origins.into_iter().map(|(origin, row)| OriginCounts { origin, ..row }).collect();
         origins.sort_by_key(|row| row.origin.is_none());
 
+        let plain_data = image.map.as_ref().map(|map| plain_data::list(&image, &lines, map));
         let listing = Listing { lines, functions: image.functions };
         let mut problems: Vec<_> = (judgement.problems.into_iter())
             .map(|(address, reason)| Problem::new(&listing, address, reason))
@@ -97,6 +101,7 @@ impl Report {
             instructions,
             origins,
             exemptions,
+            plain_data: plain_data.unwrap_or_default(),
             problems,
             listing,
         }
@@ -134,6 +139,23 @@ impl fmt::Display for Problem {
     }
 }
 
+/// The section and its largest objects, a line each.
+impl fmt::Display for PlainSection {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.name.escape_debug();
+        writeln!(out, "{:>8} bytes in {name}, at {:#010x}", self.bytes, self.address)?;
+        let mut objects: Vec<_> = self.objects.iter().collect();
+        objects.sort_by_key(|object| std::cmp::Reverse(object.bytes));
+        for object in objects.iter().take(OBJECTS_SHOWN) {
+            writeln!(out, "{:>12} {}", object.bytes, object.name.escape_debug())?;
+        }
+        match objects.len().saturating_sub(OBJECTS_SHOWN) {
+            0 => Ok(()),
+            rest => writeln!(out, "{:>12} and {rest} more, which --json lists", ""),
+        }
+    }
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.policies.is_empty() {
@@ -159,6 +181,10 @@ impl fmt::Display for Report {
         for (exemption, count) in &self.exemptions {
             writeln!(out, "{count:>8} exempt: {}", exemption.reason())?;
         }
+        if !self.plain_data.is_empty() {
+            writeln!(out, "\nleft out of protection:")?;
+        }
+        self.plain_data.iter().try_for_each(|section| section.fmt(out))?;
         match self.problems.len() {
             0 => {}
             1 => writeln!(out, "\n1 problem:")?,

@@ -3,22 +3,25 @@
 //! A shape has no addresses, and its registers are numbered in order of appearance. It holds all
 //! that a trial depends on, so the many sites with one shape share one verdict.
 
-use crate::code::{Code, Control, NOP};
-use crate::facts::Facts;
-use crate::image::Layout;
-use crate::trial::Flaw;
-use memloom_riscv::{Format, Instruction, Op, Register};
+use crate::access::{Operand, wrap};
+use crate::code::{Arrival, Code, Control, NOP};
+use crate::facts::{Facts, Relation};
+use crate::flaw::Flaw;
+use crate::memory_map::MemoryMap;
+use memloom_riscv::{Format, Instruction, Memory, Op, Register};
 
 /// The successor of a step from which control reaches the end of the site.
 pub(crate) const END: u16 = u16::MAX;
 /// Control that takes longer to come back has wandered off into the program.
 pub(crate) const STEP_LIMIT: usize = 512;
 /// Stands for any address of code that a call or jump leaves in a register.
-const SOME_ADDRESS: i32 = 0x5a5a_5000;
+const SOME_ADDRESS: u64 = 0x5a5a_5000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Action {
     Execute,
+    /// The instruction's result is this, which in the program depends on where it lies.
+    Set(u64),
     /// The instruction is a branch that skips one instruction, and this step is where it leads.
     Branch(u16),
     /// The runtime performs the instruction.
@@ -42,12 +45,12 @@ pub(crate) struct Access {
     pub indivisible: bool,
 }
 
-/// `register` starts as `anchor + offset`.
+/// How the value that `register` starts with follows from that of `anchor`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Given {
     pub register: Register,
     pub anchor: Register,
-    pub offset: u32,
+    pub relation: Relation,
 }
 
 /// Which facts a shape is given. A site that is right with fewer is right with more.
@@ -63,8 +66,9 @@ pub(crate) struct Shape {
     pub access: Access,
     pub steps: Vec<Step>,
     pub givens: Vec<Given>,
-    /// The shape names only registers below this number.
+    /// The shape names only registers below these numbers.
     pub register_count: u8,
+    pub float_count: u8,
 }
 
 /// Writes a semihosting call like an atomic: an address in `a1`, and `a0` both in and out.
@@ -75,11 +79,21 @@ pub(crate) fn with_operands(instruction: Instruction) -> Instruction {
     }
 }
 
+/// What the line adds, if it is the `addi` that completes the address which an `auipc` began.
+/// The two are then one step, so that sites which name one symbol have one shape.
+fn low_part(code: &Code, index: usize) -> Option<i32> {
+    let low = code.lines.get(index)?.instruction().filter(|low| low.op == Op::Addi)?;
+    let high =
+        code.lines[index.checked_sub(1)?].instruction().filter(|high| high.op == Op::Auipc)?;
+    let is_only_way_in = code.arrivals[index] == Arrival::None && code.is_fallen_into(index);
+    (is_only_way_in && (low.rd, low.rs1) == (high.rd, high.rd)).then_some(low.imm)
+}
+
 /// The steps that control can take from the line `first` until it reaches the address `end`.
 /// Fills `lines` with the line of each, as far as it got.
 pub(crate) fn trace(
     code: &Code,
-    layout: &Layout,
+    map: &MemoryMap,
     first: usize,
     end: u32,
     lines: &mut Vec<usize>,
@@ -101,22 +115,28 @@ pub(crate) fn trace(
             Ok(step as u16)
         };
         let mut instruction = line.instruction().ok_or(Flaw::Leaves)?;
-        let set_to = |imm| Instruction { op: Op::Lui, rd: instruction.rd, imm, ..NOP };
+        let set_to = |value| (Action::Set(value), Instruction { rd: instruction.rd, ..NOP });
         let (mut action, mut successor) = (Action::Execute, line.end());
         match control {
+            _ if instruction.op.memory() == Some(Memory::Stack) => return Err(Flaw::Stray),
             Control::Next if code.is_performed(index) && index != first => {
                 (action, instruction) = (Action::Perform, with_operands(instruction));
             }
+            Control::Next if index != first && low_part(code, index).is_some() => instruction = NOP,
             Control::Next if instruction.op != Op::Auipc => {}
-            Control::Next if code.completes_pair(index + 1) => instruction = set_to(SOME_ADDRESS),
-            Control::Next => {
-                instruction = set_to(line.address.wrapping_add_signed(instruction.imm) as i32)
+            Control::Next if code.completes_pair(index + 1) => {
+                (action, instruction) = set_to(SOME_ADDRESS)
             }
-            Control::Perform => instruction = set_to(SOME_ADDRESS),
+            Control::Next => {
+                let low = low_part(code, index + 1).filter(|_| line.end() != end).unwrap_or(0);
+                let address = i64::from(line.address) + i64::from(instruction.imm) + i64::from(low);
+                (action, instruction) = set_to(wrap(map.xlen, address as u64))
+            }
+            Control::Perform => (action, instruction) = set_to(SOME_ADDRESS),
             Control::Branch(target) => {
                 (action, instruction.imm) = (Action::Branch(step_at(target)?), 8)
             }
-            Control::Call(target) | Control::Jump(target) if Some(target) == layout.fault => {
+            Control::Call(target) | Control::Jump(target) if Some(target) == map.fault => {
                 (action, instruction, successor) = (Action::Fault, NOP, end);
             }
             Control::Jump(target) => (instruction, successor) = (NOP, target),
@@ -133,6 +153,8 @@ struct Renaming {
     count: u8,
     /// The registers that have appeared, in order, and whether each was first an input.
     seen: Vec<(Register, bool)>,
+    /// The floating-point registers that have appeared, in order.
+    floats: Vec<Register>,
 }
 
 impl Renaming {
@@ -140,7 +162,7 @@ impl Renaming {
         let mut new = [None; 32];
         new[Register::ZERO.index()] = Some(Register::ZERO);
         new[Register::GP.index()] = Some(Register::GP);
-        Self { new, count: 1, seen: Vec::with_capacity(8) }
+        Self { new, count: 1, seen: Vec::with_capacity(8), floats: Vec::new() }
     }
 
     fn register(&mut self, old: Register, is_input: bool) -> Register {
@@ -151,18 +173,32 @@ impl Renaming {
         })
     }
 
+    fn float(&mut self, old: Register) -> Register {
+        let position = self.floats.iter().position(|&float| float == old).unwrap_or_else(|| {
+            self.floats.push(old);
+            self.floats.len() - 1
+        });
+        Register::from_field(position as u32)
+    }
+
     fn instruction(&mut self, instruction: &mut Instruction) {
+        let is_float = instruction.op.float_operands();
+        let mut rename = |register: &mut Register, is_float: bool, is_input: bool| {
+            *register =
+                if is_float { self.float(*register) } else { self.register(*register, is_input) };
+        };
         if instruction.op.format() != Format::CsrImmediate {
-            instruction.rs1 = self.register(instruction.rs1, true);
+            rename(&mut instruction.rs1, is_float[1], true);
         }
-        instruction.rs2 = self.register(instruction.rs2, true);
-        instruction.rd = self.register(instruction.rd, false);
+        rename(&mut instruction.rs2, is_float[2], true);
+        rename(&mut instruction.rd, is_float[0], false);
     }
 }
 
 impl Shape {
     pub fn new(mut access: Access, steps: &[Step], facts: &Facts, knowledge: Knowledge) -> Self {
-        let Instruction { rs1: base, rs2: data, .. } = access.instruction;
+        let (base, [_, data]) =
+            (access.instruction.rs1, Operand::result_and_data(access.instruction));
         let (mut renaming, mut steps) = (Renaming::new(), steps.to_vec());
         // The base comes first, so that it is the anchor of whatever is related to it.
         renaming.register(base, true);
@@ -173,17 +209,23 @@ impl Shape {
         let mut givens = Vec::new();
         for (position, &(register, is_input)) in renaming.seen.iter().enumerate() {
             let given = |anchor| {
-                let offset = facts.difference(register, anchor)?;
-                Some(Given { register: renamed(register), anchor: renamed(anchor), offset })
+                let relation = match anchor {
+                    Register::ZERO => Relation::Plus(facts.constant(register)?),
+                    _ => facts.relation(register, anchor)?,
+                };
+                Some(Given { register: renamed(register), anchor: renamed(anchor), relation })
             };
             givens.extend(match knowledge {
                 Knowledge::Everything => given(Register::ZERO).or_else(|| {
                     renaming.seen[..position].iter().find_map(|&(anchor, _)| given(anchor))
                 }),
-                _ if is_input && register != base && register != data => given(base),
+                _ if is_input && register != base && Operand::Integer(register) != data => {
+                    given(base)
+                }
                 _ => None,
             });
         }
-        Self { access, steps, givens, register_count: renaming.count }
+        let (register_count, float_count) = (renaming.count, renaming.floats.len() as u8);
+        Self { access, steps, givens, register_count, float_count }
     }
 }
