@@ -92,7 +92,7 @@ pub(crate) struct Reference {
     /// Of two words each, if the program has accesses that wide.
     pairs: Vec<Specimen>,
     /// Whether a value has several codewords, so that only decoding can tell a right one.
-    has_state: bool,
+    pub has_state: bool,
     /// Whether two stores of one value always leave different cells.
     pub never_repeats: bool,
 }

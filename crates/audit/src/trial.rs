@@ -12,7 +12,7 @@
 //! An instruction that no run reaches earns no class, so it counts as missed.
 
 use crate::access::{
-    Operand, PlainBytes, Span, address_from, base_for, is_load, is_store, width, wrap,
+    Operand, PlainBytes, Span, address_from, base_for, is_load, is_store, low_bytes, width, wrap,
 };
 use crate::flaw::{Flaw, require};
 use crate::reference::{Reference, Specimen};
@@ -175,6 +175,19 @@ impl Trial<'_, '_> {
         self.has_acted = true;
         if self.must_vary() && !self.has_varied {
             self.has_varied = self.runner.run(&start, Some((span, specimen.cells)))? != ending;
+        }
+        // Parts of a cell, such as the high bytes of a count, may have been right by chance.
+        if self.reference.has_state
+            && is_store(op)
+            && relevant == 0
+            && width(op) == Some(span.bytes)
+        {
+            let opposite = specimen.cells.map(|cell| cell ^ low_bytes(span.bytes));
+            if let Ending::Done { result, cells, .. } =
+                self.runner.run(&start, Some((span, opposite)))?
+            {
+                self.compare(&start, span, (0, opposite), (result, cells))?;
+            }
         }
         let byte = address - span.address;
         if is_load(op) {
