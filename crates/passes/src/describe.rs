@@ -87,6 +87,7 @@ pub fn describe<'a>(
             falls_through,
         });
     }
+    described.complete_liveness();
     described.respect_callers(function, names);
     described.find_dead_behind_inline_assembly();
     Some(described)
@@ -156,10 +157,7 @@ impl<'a> Described<'a> {
                 self.accesses.insert(index, classified);
                 if facts.sets_up_frame {
                     // Unwind information learns of the saves only behind the last of them.
-                    reads |= Register::all()
-                        .filter(|each| !each.is_caller_saved())
-                        .collect::<RegisterSet>();
-                    reads |= Register::RA;
+                    reads |= saved_by_prologues();
                 }
                 Effect::Access(access)
             }
@@ -197,7 +195,7 @@ impl<'a> Described<'a> {
             _ if facts.is_call => {
                 if facts.sets_up_frame {
                     // The routine that saves registers reads them without saying so.
-                    reads = RegisterSet::ALL;
+                    reads |= saved_by_prologues();
                 }
                 Effect::Call { clobbers: RegisterSet::ALL }
             }
@@ -211,6 +209,24 @@ impl<'a> Described<'a> {
         };
         let least = if target.is_some() { 8 } else { 4 };
         Ok(Step { reads, writes, effect, bytes: instruction.bytes().max(least) })
+    }
+
+    /// LLVM's lists of live registers can be short: the blocks of an LR/SC loop lack those that
+    /// only pass through it. So whatever a successor reads counts as well.
+    fn complete_liveness(&mut self) {
+        let Function { blocks, steps, .. } = &mut self.code;
+        let mut live_in = vec![RegisterSet::NONE; blocks.len()];
+        let mut has_grown = true;
+        while std::mem::take(&mut has_grown) {
+            for (index, block) in blocks.iter_mut().enumerate().rev() {
+                block.live_out |=
+                    block.successors.iter().map(|&next| live_in[next]).collect::<RegisterSet>();
+                let own = steps[block.steps.clone()].iter();
+                let live =
+                    own.rfold(block.live_out, |live, step| (live - step.writes) | step.reads);
+                has_grown |= std::mem::replace(&mut live_in[index], live) != live;
+            }
+        }
     }
 
     /// Some callers keep values where the calling convention would not let them.
@@ -237,6 +253,11 @@ impl<'a> Described<'a> {
             }
         }
     }
+}
+
+fn saved_by_prologues() -> RegisterSet {
+    let is_saved = |each: &Register| !each.is_caller_saved() || *each == Register::RA;
+    Register::all().filter(is_saved).collect()
 }
 
 fn register_at(operands: &[Operand], index: usize, names: &Names) -> Option<Register> {
