@@ -281,5 +281,7 @@ void ml_operand_retarget(MachineFunction *function, MachineInstr *instruction, u
     operand.ChangeToMCSymbol(made.getMCSymbol());
   else
     operand.ChangeToES(made.getSymbolName(), made.getTargetFlags());
+  // A block has no offset, and the change leaves whatever bytes lie in its place.
+  operand.setOffset(0);
 }
 }
