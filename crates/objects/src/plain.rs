@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use memloom_records::symbols::PLAIN_SECTION_PREFIX;
+use memloom_records::symbols::{PLAIN_SECTION_PREFIX, RUNTIME_DATA, SPILL};
 use memloom_records::{CONTAINED_SECTION, FIXED_ADDRESS_ESCAPES};
 use object::elf;
 
@@ -26,6 +26,8 @@ pub fn plain_uses(object: &Object) -> PlainUses {
         lists.map(|list| list.data.split(|&byte| byte == 0).collect()).collect();
     let is_listed =
         |name: &str| !name.is_empty() && lists.iter().any(|list| list.contains(name.as_bytes()));
+    // Woven code names these two for raw accesses of its own.
+    let is_contained = |name: &str| is_listed(name) || name == SPILL || name == RUNTIME_DATA;
     let is_plain = |symbol: &Symbol| {
         symbol.section.is_some_and(|at| object.sections[at].name.starts_with(PLAIN_SECTION_PREFIX))
     };
@@ -38,7 +40,7 @@ pub fn plain_uses(object: &Object) -> PlainUses {
         // A weak or common definition gives way to another, which may be plain.
         let may_be_elsewhere = symbol.bind == elf::STB_WEAK
             || symbol.bind != elf::STB_LOCAL && symbol.section.is_none();
-        if (may_be_elsewhere || is_plain(symbol)) && !is_listed(&symbol.name) {
+        if (may_be_elsewhere || is_plain(symbol)) && !is_contained(&symbol.name) {
             escapes |= is_plain(symbol);
             uncontained.extend(may_be_elsewhere.then_some(&symbol.name));
         }

@@ -1,129 +1,18 @@
-//! Gives woven code its offsets, lengthening jumps as needed, and then its bytes and relocations.
+//! Gives code that has been laid out its bytes and relocations.
 
-use super::decode::{Code, Kind};
+use super::decode::Kind;
+use super::layout::{Item, Layout};
 use super::records::Writer;
+use crate::OWN_SYMBOL_PREFIX;
 use crate::elf::{Object, Relocation, Symbol};
-use crate::moves::Moves;
-use memloom_records::{Claim, Origin};
+use memloom_records::symbols;
 use memloom_riscv::target::{Symbolic, perform_routine};
-use memloom_riscv::{Format, Instruction, Op, Register, Xlen, compress};
+use memloom_riscv::{Format, Instruction, Op, Register};
 use memloom_weaver::Immediate;
 use object::elf::{self, RelocationType};
 use std::collections::HashMap;
 
-/// Labels and units go by their numbers.
-#[derive(Clone, Copy)]
-pub enum Item {
-    Label(usize),
-    Align(u32),
-    /// A unit as it is.
-    Copy(usize),
-    /// A unit that jumps or branches out of the section, in its longest form.
-    Leave(usize),
-    /// A jump or a branch to a label, as short as it can be.
-    Transfer(Instruction, usize),
-    /// A jump that keeps its four bytes, since it may be part of a table.
-    FullJump(Instruction, usize),
-    /// Completes the address that the `auipc` at a label starts.
-    Low(Instruction, usize),
-    /// An instruction on behalf of a unit.
-    New(usize, Symbolic),
-}
-
-pub struct Items {
-    pub list: Vec<Item>,
-    pub records: Vec<(Claim, Origin, [usize; 2])>,
-    pub label_count: usize,
-}
-
-pub struct Layout<'a> {
-    code: &'a Code,
-    items: Items,
-    xlen: Xlen,
-    may_compress: bool,
-    /// By item.
-    lengths: Vec<u32>,
-    /// By label.
-    offsets: Vec<u32>,
-}
-
-impl<'a> Layout<'a> {
-    pub fn of(object: &Object, code: &'a Code, items: Items) -> Self {
-        let may_compress = object.flags & elf::EF_RISCV_RVC.0 != 0;
-        let offsets = vec![0; items.label_count];
-        let mut layout =
-            Self { code, items, xlen: object.xlen, may_compress, lengths: Vec::new(), offsets };
-        layout.lengths = layout.items.list.iter().map(|&item| layout.least_length(item)).collect();
-        // Lengths only grow, and the linker only shrinks code, so what fits at the end stays so.
-        while layout.lengthen() {}
-        layout
-    }
-
-    fn least_length(&self, item: Item) -> u32 {
-        let shortest = if self.may_compress { 2 } else { 4 };
-        match item {
-            Item::Label(_) => 0,
-            Item::Align(alignment) if self.aligns(alignment) => alignment - shortest,
-            Item::Align(_) => 0,
-            Item::Copy(unit) if matches!(self.code.units[unit].kind, Kind::Alignment(_)) => 0,
-            Item::Copy(unit) => self.code.units[unit].length,
-            Item::Leave(unit) if self.code.units[unit].link() == Some(Register::ZERO) => 4,
-            Item::Leave(_) => 8,
-            Item::Transfer(instruction, _) => self.transfer_length(instruction, 0),
-            Item::FullJump(..) | Item::Low(..) => 4,
-            Item::New(_, new) => match new.immediate {
-                Immediate::Perform => 8,
-                Immediate::Number(_) if self.compressed(new.into()).is_some() => 2,
-                _ => 4,
-            },
-        }
-    }
-
-    fn aligns(&self, alignment: u32) -> bool {
-        alignment > if self.may_compress { 2 } else { 4 }
-    }
-
-    fn compressed(&self, instruction: Instruction) -> Option<u16> {
-        self.may_compress.then(|| compress(instruction, self.xlen)).flatten()
-    }
-
-    fn transfer_length(&self, instruction: Instruction, distance: i32) -> u32 {
-        let placed = Instruction { imm: distance, ..instruction };
-        match () {
-            _ if self.compressed(placed).is_some() => 2,
-            _ if placed.to_word(self.xlen).is_some() || instruction.op == Op::Jal => 4,
-            _ => 8,
-        }
-    }
-
-    fn lengthen(&mut self) -> bool {
-        let mut offset = 0;
-        for (item, length) in self.items.list.iter().zip(&self.lengths) {
-            if let Item::Label(label) = *item {
-                self.offsets[label] = offset;
-            }
-            offset += length;
-        }
-        let (mut offset, mut has_grown) = (0, false);
-        for index in 0..self.lengths.len() {
-            let length = self.lengths[index];
-            if let Item::Transfer(instruction, label) = self.items.list[index] {
-                let needed = self
-                    .transfer_length(instruction, self.offsets[label].wrapping_sub(offset) as i32);
-                self.lengths[index] = length.max(needed);
-                has_grown |= needed > length;
-            }
-            offset += length;
-        }
-        has_grown
-    }
-
-    pub fn moves(&self) -> Moves {
-        let end = self.code.units.last().map(|last| last.offset + last.length);
-        let old = self.code.units.iter().map(|unit| unit.offset).chain(end);
-        Moves::new(old.zip(self.offsets.iter().copied()).collect())
-    }
-
+impl Layout<'_> {
     /// Replaces the section's contents. Its symbols must already have moved.
     pub fn install(&self, object: &mut Object, records: &mut Writer, externals: &mut Externals) {
         let section = &mut object.sections[self.code.section];
@@ -141,6 +30,7 @@ impl<'a> Layout<'a> {
         for (&item, &length) in self.items.list.iter().zip(&self.lengths) {
             out.item(item, length);
         }
+        out.find_displaced_upper_part();
         for (claim, origin, range) in &self.items.records {
             let range = range.map(|label| out.label(label));
             records.add(out.object, claim.clone(), *origin, range);
@@ -155,8 +45,9 @@ pub struct Externals(HashMap<String, usize>);
 impl Externals {
     pub fn of(object: &Object) -> Self {
         let symbols = object.symbols.iter().zip(0..);
-        let own = symbols
-            .filter(|(symbol, _)| symbol.is_undefined() && symbol.name.starts_with("__memloom_"));
+        let own = symbols.filter(|(symbol, _)| {
+            symbol.is_undefined() && symbol.name.starts_with(OWN_SYMBOL_PREFIX)
+        });
         Self(own.map(|(symbol, index)| (symbol.name.clone(), index)).collect())
     }
 }
@@ -230,12 +121,19 @@ impl Emitter<'_> {
     fn item(&mut self, item: Item, length: u32) {
         let units = &self.layout.code.units;
         if length > 0 && !matches!(item, Item::Align(_)) {
-            self.mark(matches!(item, Item::Copy(unit) if units[unit].kind == Kind::Data));
+            let is_data = matches!(item, Item::Copy(unit) if units[unit].kind == Kind::Data);
+            self.mark(is_data || matches!(item, Item::Zeros(_)));
         }
         match item {
             _ if length == 0 => {}
             Item::Label(_) => {}
             Item::Align(_) => self.padding(length),
+            Item::Zeros(_) => self.bytes(&vec![0; length as usize]),
+            Item::Boot => {
+                let routine = self.external(symbols::BOOT.to_owned());
+                self.call(Register::T0, routine, 0);
+            }
+            Item::Plain(instruction) => self.instruction(instruction, length),
             Item::Copy(unit) => {
                 let (unit, start) = (&units[unit], self.offset());
                 let section = &mut self.object.sections[self.layout.code.section];
@@ -251,7 +149,9 @@ impl Emitter<'_> {
             Item::Leave(unit) => {
                 let Relocation { symbol, addend, .. } = self.operand(unit);
                 match units[unit].instruction() {
-                    Some(call) if units[unit].is_call() => self.call(call.rd, symbol, addend),
+                    Some(call) if units[unit].is_call() && length == 8 => {
+                        self.call(call.rd, symbol, addend)
+                    }
                     Some(instruction) => self.transfer(instruction, length, symbol, addend),
                     None => {}
                 }
@@ -266,6 +166,23 @@ impl Emitter<'_> {
                 self.instruction(instruction, length);
             }
             Item::New(unit, new) => self.new_instruction(unit, new, length),
+        }
+    }
+
+    /// A low part names its `auipc` by a label, which at the entry point stays with the boot call.
+    fn find_displaced_upper_part(&mut self) {
+        let (layout, section) = (self.layout, self.layout.code.section);
+        let Some(entry) = layout.code.boot.and_then(|entry| layout.code.unit_at(entry)) else {
+            return;
+        };
+        let behind_boot = self.label(layout.items.behind_boot);
+        for relocation in &mut self.object.sections[section].relocations {
+            let label = &self.object.symbols[relocation.symbol];
+            if LOW_PARTS[1].contains(&relocation.kind)
+                && (label.section, label.value) == (Some(section), layout.offsets[entry])
+            {
+                relocation.symbol = behind_boot;
+            }
         }
     }
 
@@ -345,13 +262,14 @@ fn low_part(pair: [RelocationType; 2], op: Op) -> RelocationType {
     pair[usize::from(op.format() == Format::Store)]
 }
 
-/// Leaves only calls relaxable.
-pub fn forbid_address_relaxation(relocations: &mut Vec<Relocation>) {
-    let mut call = None;
+/// Leaves only calls relaxable. Returns whether anything else was.
+pub fn forbid_address_relaxation(relocations: &mut Vec<Relocation>) -> bool {
+    let (count, mut call) = (relocations.len(), None);
     relocations.retain(|relocation| {
         if matches!(relocation.kind, elf::R_RISCV_CALL | elf::R_RISCV_CALL_PLT) {
             call = Some(relocation.offset);
         }
         relocation.kind != elf::R_RISCV_RELAX || call == Some(relocation.offset)
     });
+    relocations.len() < count
 }

@@ -4,7 +4,7 @@ use super::Refusal;
 use super::records::Coverage;
 use crate::elf::{Object, Relocation};
 use crate::moves::Place;
-use memloom_riscv::{Format, Instruction, Isa, Op, Register, SEMIHOSTING_CALL};
+use memloom_riscv::{Format, Instruction, Isa, Op, Register, SEMIHOSTING_CALL, named_extensions};
 use object::elf;
 use std::ops::Range;
 
@@ -29,6 +29,8 @@ pub enum Source {
     Foreign,
 }
 
+/// An instruction of Zcmp is a unit for each of those that it stands for, all at one offset.
+#[derive(Clone)]
 pub struct Unit {
     pub offset: u32,
     pub length: u32,
@@ -36,11 +38,15 @@ pub struct Unit {
     pub source: Source,
     /// Indices into the section's relocations.
     pub relocations: Range<usize>,
+    pub is_expanded: bool,
+    pub is_dropped: bool,
 }
 
 pub struct Code {
     pub section: usize,
     pub units: Vec<Unit>,
+    /// The offset at which the runtime must boot.
+    pub boot: Option<u32>,
 }
 
 /// A symbol in a section, other than an assembler's local label.
@@ -111,8 +117,28 @@ impl Code {
         self.units.iter().any(Unit::needs_weaving)
     }
 
+    pub fn changes(&self) -> bool {
+        self.boot.is_some() || self.units.iter().any(|unit| unit.is_dropped || unit.needs_weaving())
+    }
+
     pub fn unit_at(&self, offset: u32) -> Option<usize> {
-        self.units.binary_search_by_key(&offset, |unit| unit.offset).ok()
+        let index = self.units.partition_point(|unit| unit.offset < offset);
+        (self.units.get(index)?.offset == offset).then_some(index)
+    }
+
+    /// Whether the unit is a later part of an expansion, which nothing can refer to.
+    pub fn is_continuation(&self, index: usize) -> bool {
+        index > 0 && self.units[index - 1].offset == self.units[index].offset
+    }
+
+    /// For when the section has gained some.
+    pub fn index_relocations(&mut self, object: &mut Object) {
+        let relocations = &mut object.sections[self.section].relocations;
+        relocations.sort_by_key(|relocation| relocation.offset);
+        let first_from = |offset| relocations.partition_point(|each| each.offset < offset);
+        for unit in &mut self.units {
+            unit.relocations = first_from(unit.offset)..first_from(unit.offset + unit.length);
+        }
     }
 
     /// The one that gives a unit's operand, as opposed to permitting relaxation.
@@ -141,16 +167,9 @@ pub fn decode(
     landmarks: &[Landmark],
     coverage: &Coverage,
 ) -> Result<Code, Refusal> {
-    let cut = |object: &mut Object| {
-        object.sections[section].relocations.sort_by_key(|relocation| relocation.offset);
-        units(object, section, landmarks, coverage).map(|units| Code { section, units })
-    };
-    let code = cut(object)?;
-    if code.needs_weaving() && relocate_folded_distances(object, &code)? {
-        cut(object)
-    } else {
-        Ok(code)
-    }
+    object.sections[section].relocations.sort_by_key(|relocation| relocation.offset);
+    let units = units(object, section, landmarks, coverage)?;
+    Ok(Code { section, units, boot: None })
 }
 
 fn units(
@@ -160,7 +179,8 @@ fn units(
     coverage: &Coverage,
 ) -> Result<Vec<Unit>, Refusal> {
     let section = &object.sections[index];
-    let (size, isa) = (section.data.len() as u32, object.isa());
+    let size = section.data.len() as u32;
+    let mut dialect = Dialect::of(object.isa(), object.architecture().as_deref());
     let mut units: Vec<Unit> = Vec::with_capacity(section.data.len() / 3);
     let (mut offset, mut relocation, mut ahead) = (0, 0, landmarks.iter().peekable());
     let (mut is_marked_data, mut object_end, mut is_reached) = (false, 0, false);
@@ -169,7 +189,13 @@ fn units(
             let symbol = &object.symbols[landmark.symbol];
             match symbol.name.get(..2) {
                 Some("$d") => is_marked_data = true,
-                Some("$x") => is_marked_data = false,
+                Some("$x") => {
+                    is_marked_data = false;
+                    if let Some(named) = symbol.name.get(2..).filter(|rest| rest.starts_with("rv"))
+                    {
+                        dialect = Dialect::of(Isa::of(object.xlen, Some(named)), Some(named));
+                    }
+                }
                 _ if symbol.kind == elf::STT_OBJECT => {
                     object_end = symbol.value.saturating_add(symbol.size)
                 }
@@ -181,7 +207,7 @@ fn units(
         let padding = here.clone().find(|each| each.kind == elf::R_RISCV_ALIGN && each.addend > 0);
         let bytes = &section.data[offset as usize..];
         let (kind, length) = if let Some(padding) = padding {
-            let length = (padding.addend as u32).min(size - offset);
+            let length = padding.addend.min((size - offset).into()) as u32;
             (Kind::Alignment((length + 2).next_power_of_two()), length)
         } else if offset < object_end || is_marked_data && !is_reached {
             // Words that control runs into are instructions, whatever the assembler called them.
@@ -198,8 +224,7 @@ fn units(
         } else {
             let is_pair =
                 here.any(|each| matches!(each.kind, elf::R_RISCV_CALL | elf::R_RISCV_CALL_PLT));
-            instruction(bytes, is_pair, isa)
-                .ok_or_else(|| Refusal { offset, reason: unknown(bytes) })?
+            dialect.read(bytes, is_pair).map_err(|reason| Refusal { offset, reason })?
         };
         let count = from_here.iter().take_while(|each| each.offset < offset + length).count();
         let source = match () {
@@ -207,9 +232,25 @@ fn units(
             _ if coverage.is_inline_assembly(index, offset) => Source::InlineAssembly,
             _ => Source::Foreign,
         };
-        let unit =
-            Unit { offset, length, kind, source, relocations: relocation..relocation + count };
-        if !matches!(kind, Kind::Alignment(_)) {
+        let relocations = relocation..relocation + count;
+        let unit = Unit {
+            offset,
+            length,
+            kind,
+            source,
+            relocations,
+            is_expanded: false,
+            is_dropped: false,
+        };
+        match unit.instruction().and_then(|each| each.expansion(object.xlen)) {
+            Some(parts) => units.extend(parts.into_iter().map(|part| Unit {
+                kind: Kind::Single(part),
+                is_expanded: true,
+                ..unit.clone()
+            })),
+            None => units.push(unit),
+        }
+        if let Some(unit) = units.last().filter(|_| !matches!(kind, Kind::Alignment(_))) {
             let is_padding = |each: Instruction| each.op == Op::Addi && each.rd == Register::ZERO;
             is_reached = match unit.instruction() {
                 Some(each) if is_padding(each) => is_reached,
@@ -217,7 +258,6 @@ fn units(
                 _ => unit.falls_through() && !unit.is_call(),
             };
         }
-        units.push(unit);
         (offset, relocation) = (offset + length, relocation + count);
     }
     Ok(units)
@@ -233,81 +273,51 @@ fn instruction(bytes: &[u8], is_pair: bool, isa: Isa) -> Option<(Kind, u32)> {
     is_whole.then_some((Kind::Pair { scratch: first.rd, link: second.rd }, 8))
 }
 
-fn unknown(bytes: &[u8]) -> String {
-    let length = if bytes[0] & 3 == 3 { 4 } else { 2 };
-    let digits: String =
-        bytes.iter().take(length).rev().map(|byte| format!("{byte:02x}")).collect();
-    format!(
-        "0x{digits} is not an instruction of RV32IMAC, and other extensions are not supported yet"
-    )
+/// What tells `c.fsdsp` from the instructions of Zcmp, which have its encodings.
+#[derive(Clone, Copy)]
+struct Dialect {
+    isa: Isa,
+    /// The architecture has neither, so the source must have turned one of them on.
+    is_ambiguous: bool,
 }
 
-/// Without linker relaxation, the assembler itself works out the distances within a section, and
-/// leaves no relocation. Gives each `auipc` and its user theirs back. Returns whether it did.
-fn relocate_folded_distances(object: &mut Object, code: &Code) -> Result<bool, Refusal> {
-    let mut added = Vec::new();
-    for (index, unit) in code.units.iter().enumerate() {
-        let Some(high) = unit.instruction().filter(|each| each.op == Op::Auipc) else { continue };
-        if code.relocation(object, unit).is_some() {
-            continue;
-        }
-        let mut users = Vec::new();
-        for later in code.units[index + 1..].iter().take(64) {
-            let Some(instruction) = later.instruction() else { break };
-            if instruction.reads().any(|register| register == high.rd) {
-                users.push((later, instruction));
+impl Dialect {
+    fn of(isa: Isa, architecture: Option<&str>) -> Self {
+        let lacks_double = |architecture| !named_extensions(architecture).any(|name| name == "d");
+        Self { isa, is_ambiguous: !isa.has_zcmp && architecture.is_some_and(lacks_double) }
+    }
+
+    fn read(self, bytes: &[u8], is_pair: bool) -> Result<(Kind, u32), String> {
+        match instruction(bytes, is_pair, self.isa) {
+            Some((Kind::Single(Instruction { op: Op::Fsd, rs1: Register::SP, .. }), 2))
+                if self.is_ambiguous =>
+            {
+                Err(format!(
+                    "{} belongs to D or to Zcmp; name the one that is meant in -march",
+                    digits(bytes)
+                ))
             }
-            if instruction.writes() == Some(high.rd) || later.link().is_some() {
-                break;
-            }
-        }
-        let takes_low = |(user, low): &(&Unit, Instruction)| {
-            let has_offset =
-                low.op == Op::Addi || matches!(low.op.format(), Format::Indexed | Format::Store);
-            has_offset
-                && low.rs1 == high.rd
-                && user.length == 4
-                && low.imm == users[0].1.imm
-                && code.relocation(object, user).is_none()
-        };
-        let adds_offset = users.iter().any(|(_, low)| low.imm != 0);
-        if high.imm == 0 && !adds_offset {
-            // It only reads the pc, which stays right.
-            continue;
-        }
-        let target = users
-            .first()
-            .map(|(_, low)| unit.offset.wrapping_add_signed(high.imm.wrapping_add(low.imm)));
-        let size = object.sections[code.section].data.len() as u32;
-        let Some(target) = target.filter(|&target| target <= size && users.iter().all(takes_low))
-        else {
-            let reason = "it computes an address from the pc and a constant that has no relocation"
-                .to_owned();
-            return Err(Refusal { offset: unit.offset, reason });
-        };
-        let mut add = |offset, kind, target| {
-            added.push(Relocation {
-                offset,
-                kind,
-                symbol: object.add_label(code.section, target),
-                addend: 0,
-            });
-        };
-        if matches!(users[..], [(user, low)] if low.op == Op::Jalr && user.offset == unit.offset + 4)
-        {
-            add(unit.offset, elf::R_RISCV_CALL_PLT, target);
-            continue;
-        }
-        add(unit.offset, elf::R_RISCV_PCREL_HI20, target);
-        for (user, low) in users {
-            let is_store = low.op.format() == Format::Store;
-            add(
-                user.offset,
-                if is_store { elf::R_RISCV_PCREL_LO12_S } else { elf::R_RISCV_PCREL_LO12_I },
-                unit.offset,
-            );
+            Some(decoded) => Ok(decoded),
+            None if is_vector(bytes) => Err(format!(
+                "{} is a vector instruction; compile without `v` in -march",
+                digits(bytes)
+            )),
+            None => Err(format!("{} is not an instruction that memloom knows", digits(bytes))),
         }
     }
-    object.sections[code.section].relocations.extend(&added);
-    Ok(!added.is_empty())
+}
+
+fn is_vector(bytes: &[u8]) -> bool {
+    const LOAD_FLOAT: u8 = 0x07;
+    const STORE_FLOAT: u8 = 0x27;
+    const VECTOR_OPERATION: u8 = 0x57;
+    let &[low, high, ..] = bytes else { return false };
+    let width = high >> 4 & 7;
+    matches!((low & 0x7f, width), (VECTOR_OPERATION, _) | (LOAD_FLOAT | STORE_FLOAT, 0 | 5..))
+}
+
+fn digits(bytes: &[u8]) -> String {
+    let length = if bytes[0] & 3 == 3 { 4 } else { 2 };
+    let digits = bytes.iter().take(length).rev().map(|byte| format!("{byte:02x}"));
+    format!("0x{}", digits.collect::<String>())
 }

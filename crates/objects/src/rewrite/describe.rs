@@ -1,10 +1,10 @@
 //! Hands each function of a section to the weaver, and lists what takes the section's place.
 
 use super::Options;
-use super::assemble::{Item, Items};
 use super::decode::{Code, Kind, Source, Unit};
 use super::graph::{SectionGraph, registers};
-use crate::elf::Object;
+use super::layout::{Item, Items};
+use crate::elf::{Object, Relocation};
 use crate::moves::Place;
 use memloom_records::{Claim, Origin};
 use memloom_riscv::target::RiscV;
@@ -21,17 +21,34 @@ struct Describer<'a> {
     code: &'a Code,
     graph: &'a SectionGraph,
     options: &'a Options<'a>,
+    /// The unit at the entry point.
+    boot: Option<usize>,
 }
 
 pub fn weave(object: &Object, code: &Code, graph: &SectionGraph, options: &Options) -> Items {
-    let describer = Describer { object, code, graph, options };
-    // The first labels are the starts of the units, and the end of the section.
+    let boot = code.boot.and_then(|entry| code.unit_at(entry));
+    let describer = Describer { object, code, graph, options, boot };
+    // The first labels are the starts of the units, the end of the section, and two for booting.
+    let end = code.units.len();
     let mut items =
-        Items { list: Vec::new(), records: Vec::new(), label_count: code.units.len() + 1 };
+        Items { list: Vec::new(), records: Vec::new(), label_count: end + 3, behind_boot: end + 1 };
+    let grows = code.needs_weaving();
     for function in &graph.functions {
-        describer.weave(function.clone(), &mut items);
+        // What only shrinks needs no help to keep its jumps in reach.
+        if !grows {
+            for index in function.clone() {
+                describer.start_unit(index, &mut items);
+                describer.keep(index, None, &mut items);
+            }
+        } else {
+            describer.weave(function.clone(), &mut items);
+        }
     }
-    items.list.push(Item::Label(code.units.len()));
+    if let Some(&Unit { kind: Kind::Alignment(alignment), .. }) = code.units.last() {
+        items.list.push(Item::Align(alignment));
+    }
+    items.list.push(Item::Label(end));
+    describer.add_boot_stub(&mut items);
     items
 }
 
@@ -58,19 +75,16 @@ impl Describer<'_> {
                 next += 1;
             }
             let index = units.start + step.unwrap_or_default();
-            items.list.push(match piece {
-                Piece::Label(label) => Item::Label(number(label)),
-                Piece::New(_, instruction) => match instruction.immediate {
+            match piece {
+                Piece::Label(label) => items.list.push(Item::Label(number(label))),
+                Piece::New(_, instruction) => items.list.push(match instruction.immediate {
                     Immediate::Label(label) => Item::Transfer(instruction.into(), number(label)),
                     Immediate::RelativeLow(label) => Item::Low(instruction.into(), number(label)),
                     _ => Item::New(index, instruction),
-                },
-                Piece::Redirect(_, label) => self.transfer(index, Some(number(label))),
-                Piece::Keep(_) if self.code.units[index].sets_gp() => {
-                    Item::New(index, RiscV::load_distance())
-                }
-                Piece::Keep(_) => self.transfer(index, self.target(index)),
-            });
+                }),
+                Piece::Redirect(_, label) => self.keep(index, Some(number(label)), items),
+                Piece::Keep(_) => self.keep(index, None, items),
+            }
         }
         for site in woven.sites {
             if let Some(claim) = self.options.target.claim(&site.treatment) {
@@ -94,11 +108,17 @@ impl Describer<'_> {
     fn start_unit(&self, index: usize, items: &mut Items) {
         let unit = &self.code.units[index];
         let is_entry = self.graph.is_entry[index];
+        // In compiled code, only a function's start can have been aligned without a relocation.
+        let may_be_aligned = is_entry
+            && (unit.source != Source::Woven
+                || self.graph.functions.binary_search_by_key(&index, |each| each.start).is_ok());
         let padding = match index.checked_sub(1).map(|before| &self.code.units[before]) {
             Some(&Unit { kind: Kind::Alignment(alignment), .. }) => Some(alignment),
             Some(before) if unit.kind == Kind::Data && before.kind == Kind::Data => None,
             // The assembler may have padded without saying so. Keep what alignment it has.
-            Some(before) if unit.kind == Kind::Data || is_entry && unit.source == before.source => {
+            Some(before)
+                if unit.kind == Kind::Data || may_be_aligned && unit.source == before.source =>
+            {
                 Some(
                     self.object.sections[self.code.section]
                         .align
@@ -109,6 +129,9 @@ impl Describer<'_> {
         };
         items.list.extend(padding.map(Item::Align));
         items.list.push(Item::Label(index));
+        if self.boot == Some(index) && self.boot_jump().is_none() {
+            items.list.extend([Item::Boot, Item::Label(items.behind_boot)]);
+        }
         if is_entry && unit.source != Source::Woven && unit.kind != Kind::Data {
             items.records.push((Claim::Entry, self.origin(index), [index, index]));
         }
@@ -126,16 +149,74 @@ impl Describer<'_> {
         target.filter(|_| section == self.code.section)
     }
 
-    fn transfer(&self, index: usize, label: Option<usize>) -> Item {
+    /// Lists a unit that is no access. A jump goes to `relay` if there is one.
+    fn keep(&self, index: usize, relay: Option<usize>, items: &mut Items) {
         let unit = &self.code.units[index];
-        match (unit.instruction().filter(|_| unit.is_short_transfer()), label) {
-            (Some(instruction), Some(label)) if unit.length == 4 && instruction.op == Op::Jal => {
+        if self.boot_jump() == Some(index) {
+            let jump = Instruction::new(Op::Jal, Register::ZERO, Register::ZERO, Register::ZERO, 0);
+            items.list.push(match unit.length {
+                2 => Item::Transfer(jump, self.boot_stub()),
+                _ => Item::FullJump(jump, self.boot_stub()),
+            });
+            items.list.extend((unit.length == 8).then_some(Item::Zeros(4)));
+        } else if !unit.is_dropped {
+            items.list.push(self.item(index, relay.or_else(|| self.target_label(index, items))));
+        }
+    }
+
+    fn target_label(&self, index: usize, items: &Items) -> Option<usize> {
+        let target = self.target(index)?;
+        let relocation = self.code.relocation(self.object, &self.code.units[index]);
+        let is_local = |each: &Relocation| self.object.symbols[each.symbol].bind == elf::STB_LOCAL;
+        // A loop that starts at the entry point must not boot again.
+        let is_loop =
+            Some(target) == self.boot && target <= index && relocation.is_none_or(is_local);
+        Some(if is_loop { items.behind_boot } else { target })
+    }
+
+    fn item(&self, index: usize, label: Option<usize>) -> Item {
+        let unit = &self.code.units[index];
+        let may_be_in_table = unit.length == 4 && unit.source != Source::Woven;
+        match (unit.instruction(), label) {
+            _ if unit.sets_gp() => Item::New(index, RiscV::load_distance()),
+            (Some(instruction), _) if unit.is_expanded => Item::Plain(instruction),
+            _ if !unit.is_short_transfer() => Item::Copy(index),
+            (Some(instruction), Some(label)) if may_be_in_table && instruction.op == Op::Jal => {
                 Item::FullJump(instruction, label)
             }
             (Some(instruction), Some(label)) => Item::Transfer(instruction, label),
-            (Some(_), None) => Item::Leave(index),
-            (None, _) => Item::Copy(index),
+            _ => Item::Leave(index),
         }
+    }
+
+    /// The entry point, if it is a direct jump. That may be the first slot of a table, so it keeps
+    /// its size and leads to a stub, which boots.
+    fn boot_jump(&self) -> Option<usize> {
+        self.boot.filter(|&index| {
+            let unit = &self.code.units[index];
+            let is_direct = unit.is_short_transfer() || matches!(unit.kind, Kind::Pair { .. });
+            is_direct && unit.link() == Some(Register::ZERO)
+        })
+    }
+
+    fn boot_stub(&self) -> usize {
+        self.code.units.len() + 2
+    }
+
+    fn add_boot_stub(&self, items: &mut Items) {
+        let (Some(index), Some(last)) = (self.boot_jump(), self.code.units.last()) else { return };
+        let (zero, behind_stub) = (Register::ZERO, items.label_count);
+        items.label_count += 1;
+        let jump_over = Item::FullJump(Instruction::new(Op::Jal, zero, zero, zero, 0), behind_stub);
+        let is_padding = last.instruction().is_some_and(|each| each.op == Op::Unimp);
+        let data_padding = (last.offset + last.length).wrapping_neg() % 4;
+        items.list.extend(match last.kind {
+            Kind::Data => Some(Item::Zeros(data_padding)),
+            _ => (last.falls_through() && !is_padding).then_some(jump_over),
+        });
+        let jump = self.item(index, self.target_label(index, items));
+        let [stub, behind_boot] = [self.boot_stub(), items.behind_boot].map(Item::Label);
+        items.list.extend([stub, Item::Boot, behind_boot, jump, Item::Label(behind_stub)]);
     }
 
     fn function(&self, units: Range<usize>) -> Function<Op> {

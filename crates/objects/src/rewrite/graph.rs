@@ -7,10 +7,11 @@
 //! of hand-written code: there every register is live.
 
 use super::decode::{Code, Kind, Landmark, Source, Unit};
+use super::millicode;
 use super::records::Coverage;
-use crate::elf::Object;
+use crate::elf::{Object, Symbol};
 use crate::moves::Place;
-use memloom_records::symbols;
+use memloom_records::{STAMP_SECTION, symbols};
 use memloom_riscv::{Instruction, Op, Register};
 use memloom_weaver::RegisterSet;
 use object::elf;
@@ -19,8 +20,25 @@ use std::ops::Range;
 
 const ARGUMENTS_AND_STATIC_CHAIN: RegisterSet = RegisterSet(0x0003_fc80);
 const RESULTS: RegisterSet = RegisterSet(0x0000_0c00);
-/// `t0` to `t2`, which are all that a call or a jump to millicode leaves free for certain.
-const MILLICODE_SCRATCH: RegisterSet = RegisterSet(0x0000_00e0);
+
+/// Which of an object's code is taken to follow the calling convention.
+#[derive(Clone, Copy)]
+pub struct Trust {
+    pub library: bool,
+    /// Those that have a type and a size, as opposed to assembly at the top level of a C file.
+    pub functions: bool,
+    pub woven_code: bool,
+}
+
+impl Trust {
+    pub fn of(object: &Object, is_library: bool, coverage: &Coverage) -> Self {
+        // Compilers sign their objects and assemblers do not. In an object that was woven, all
+        // that is left to do is assembly.
+        let is_woven = !coverage.is_empty() || object.section_named(STAMP_SECTION).is_some();
+        let functions = object.section_named(".comment").is_some() && !is_woven;
+        Self { library: is_library, functions, woven_code: false }
+    }
+}
 
 /// What is known about one section, by unit.
 pub struct SectionGraph {
@@ -54,13 +72,13 @@ struct Builder<'a> {
     first_node: Vec<usize>,
     /// By unit's node.
     function_of: Vec<usize>,
-    names: Vec<&'a str>,
+    /// By function.
+    symbols: Vec<Option<&'a Symbol>>,
     nodes: Vec<Node>,
     edges: Vec<(usize, usize)>,
     is_entry: Vec<bool>,
     stray_targets: Vec<Option<u32>>,
-    is_library: bool,
-    follows_convention: bool,
+    trust: Trust,
 }
 
 pub fn registers(unit: &Unit) -> (RegisterSet, RegisterSet) {
@@ -79,31 +97,29 @@ impl Graph {
         object: &Object,
         codes: &[Code],
         landmarks: &[Vec<Landmark>],
-        is_library: bool,
         coverage: &Coverage,
+        trust: Trust,
     ) -> Self {
-        // Compilers sign their objects and assemblers do not. In an object that was woven, all
-        // that is left to do is assembly.
-        let is_compiled = object.section_named(".comment").is_some() && coverage.is_empty();
         let mut builder = Builder {
             object,
             codes,
             code_of_section: codes.iter().map(|code| code.section).zip(0..).collect(),
             first_node: Vec::new(),
             function_of: Vec::new(),
-            names: Vec::new(),
+            symbols: Vec::new(),
             nodes: Vec::new(),
             edges: Vec::new(),
             is_entry: Vec::new(),
             stray_targets: vec![None; codes.len()],
-            is_library,
-            follows_convention: is_library || is_compiled,
+            trust,
         };
         let functions: Vec<_> = codes
             .iter()
             .map(|code| builder.add_functions(code, &landmarks[code.section]))
             .collect();
-        builder.nodes.resize(builder.function_of.len() + 2 * builder.names.len(), Node::default());
+        builder
+            .nodes
+            .resize(builder.function_of.len() + 2 * builder.symbols.len(), Node::default());
         builder.nodes.push(Node { reads: RegisterSet::ALL, ..Node::default() });
         builder.add_taken_addresses();
         for (index, code) in codes.iter().enumerate() {
@@ -111,7 +127,9 @@ impl Graph {
                 let node = builder.first_node[index] + at;
                 builder.add_unit(code, at, node);
                 let borders_woven = at > 0 && code.units[at - 1].source != unit.source;
-                let dead = coverage.dead_at(code.section, unit.offset);
+                let dead = coverage
+                    .dead_at(code.section, unit.offset)
+                    .filter(|_| !code.is_continuation(at));
                 builder.is_entry[node] |= borders_woven || dead.is_some();
                 builder.nodes[node].known_dead = dead.unwrap_or_default();
             }
@@ -136,7 +154,7 @@ impl<'a> Builder<'a> {
         let first = self.function_of.len();
         self.first_node.push(first);
         self.is_entry.resize(first + code.units.len(), false);
-        let mut starts = BTreeMap::from([(0, "")]);
+        let mut starts = BTreeMap::from([(0, None)]);
         let mut covered_until = 0;
         for symbol in landmarks.iter().map(|landmark| &self.object.symbols[landmark.symbol]) {
             let is_public = symbol.bind != elf::STB_LOCAL;
@@ -147,22 +165,33 @@ impl<'a> Builder<'a> {
             };
             self.is_entry[first + unit] = true;
             if symbol.value >= covered_until {
-                starts.insert(unit, symbol.name.as_str());
+                starts.insert(unit, Some(symbol));
             }
             let end = symbol.value.saturating_add(symbol.size);
             if symbol.size > 0 && end > covered_until {
                 covered_until = end;
-                starts.extend(code.unit_at(end).map(|unit| (unit, "")));
+                starts.extend(code.unit_at(end).map(|unit| (unit, None)));
             }
         }
         let ends = starts.keys().skip(1).copied().chain([code.units.len()]);
-        let functions = starts.iter().zip(ends).map(|((&start, &name), end)| {
-            self.function_of.resize(first + end, self.names.len());
-            self.names.push(name);
+        let functions = starts.iter().zip(ends).map(|((&start, &symbol), end)| {
+            self.function_of.resize(first + end, self.symbols.len());
+            self.symbols.push(symbol);
             self.is_entry[first + start] = true;
             start..end
         });
         functions.collect()
+    }
+
+    fn name(&self, function: usize) -> &'a str {
+        self.symbols[function].map_or("", |symbol| &symbol.name)
+    }
+
+    fn follows_convention(&self, unit: &Unit, node: usize) -> bool {
+        let is_function = |symbol: &Symbol| symbol.kind == elf::STT_FUNC && symbol.size > 0;
+        self.trust.library
+            || self.trust.functions && self.symbols[self.function_of[node]].is_some_and(is_function)
+            || self.trust.woven_code && unit.source == Source::Woven
     }
 
     fn returns_of(&self, node: usize) -> usize {
@@ -175,7 +204,8 @@ impl<'a> Builder<'a> {
     }
 
     fn add_taken_addresses(&mut self) {
-        let by_name: HashMap<&str, usize> = self.names.iter().copied().zip(0..).collect();
+        let by_name: HashMap<&str, usize> =
+            (0..self.symbols.len()).map(|function| (self.name(function), function)).collect();
         let sections = self.object.sections.iter();
         let used = sections.filter(|section| section.is_loaded() && section.name != ".eh_frame");
         for relocation in used.flat_map(|section| &section.relocations) {
@@ -195,8 +225,7 @@ impl<'a> Builder<'a> {
             self.is_entry[node] = true;
             // A function's jump table may lead into the part of it that was split off as cold.
             let function = self.function_of[node];
-            let whole =
-                self.names[function].split_once('.').and_then(|(name, _)| by_name.get(name));
+            let whole = self.name(function).split_once('.').and_then(|(name, _)| by_name.get(name));
             for function in [function].iter().chain(whole) {
                 self.edges.push((self.function_of.len() + 2 * function + 1, node));
             }
@@ -253,7 +282,10 @@ impl<'a> Builder<'a> {
                     self.edges.push((node, self.returns_of(node) + 1));
                 }
             }
-            None if is_transfer && self.follows_convention && unit.link() == Some(Register::RA) => {
+            None if is_transfer
+                && self.follows_convention(unit, node)
+                && unit.link() == Some(Register::RA) =>
+            {
                 writes |= caller_saved();
             }
             None => {}
@@ -270,7 +302,7 @@ impl<'a> Builder<'a> {
         match next.filter(|_| runs_on) {
             Some(next) => self.add_jump(node, next),
             // The linker decides what follows the section's end.
-            None if runs_on && !(self.follows_convention && unit.is_call()) => {
+            None if runs_on && !(self.follows_convention(unit, node) && unit.is_call()) => {
                 self.edges.push((node, self.nodes.len() - 1));
             }
             None => {}
@@ -282,16 +314,12 @@ impl<'a> Builder<'a> {
     fn live_outside(&self, unit: &Unit, node: usize) -> RegisterSet {
         let preserved = RegisterSet::ALL - caller_saved();
         let through = unit.instruction().filter(|each| each.op == Op::Jalr).map(|each| each.rs1);
-        // libgcc's prologues and epilogues also serve functions with conventions of their own.
-        let name = self.names[self.function_of[node]];
-        let is_millicode =
-            name.starts_with("__riscv_save_") || name.starts_with("__riscv_restore_");
+        let name = self.name(self.function_of[node]);
+        if let Some(scratch) = millicode::scratch(name, through).filter(|_| self.trust.library) {
+            return RegisterSet::ALL - scratch;
+        }
         match (unit.link().unwrap_or(Register::ZERO), through) {
-            _ if !self.follows_convention => RegisterSet::ALL,
-            (_, Some(Register::RA)) if self.is_library && is_millicode => {
-                RegisterSet::ALL - MILLICODE_SCRATCH
-            }
-            _ if self.is_library && is_millicode => RegisterSet::ALL - Register::T1,
+            _ if !self.follows_convention(unit, node) => RegisterSet::ALL,
             (Register::ZERO, Some(Register::RA)) => preserved | RESULTS,
             (Register::ZERO, Some(Register::T0)) => RegisterSet::ALL,
             (Register::ZERO | Register::RA, _) => {

@@ -2,28 +2,35 @@
 //!
 //! `decode` cuts each code section into units, `graph` finds functions, entries and live registers
 //! across the whole object, `vet` looks for code that cannot move, `describe` hands each function
-//! to the weaver, and `assemble` lays out and encodes the result. Symbols and debug information
-//! then follow the moves.
+//! to the weaver, `layout` places the result and `assemble` encodes it. Symbols and debug
+//! information then follow the moves.
 //!
 //! A section that cannot be rewritten soundly stays as it is and gets a record of the reason. The
 //! audit reports that if the section is in the program, so an archive's unused members, and code
 //! that the linker discards, fail nothing.
 
 mod assemble;
+mod checks;
 mod decode;
 mod describe;
+mod folded;
 mod graph;
+mod layout;
+mod millicode;
 mod records;
 mod vet;
 
 use crate::Error;
-use crate::elf::Object;
+use crate::elf::{Object, Symbol};
 use crate::moves::follow_moves;
-use decode::Code;
+use decode::{Code, Kind, Landmark};
+use graph::{Graph, Trust};
+use layout::Layout;
 use memloom_records::{Claim, Origin};
 use memloom_riscv::Op;
 use memloom_riscv::target::RiscV;
 use memloom_weaver::{Codec, RegisterSet};
+use object::elf;
 use std::collections::BTreeMap;
 
 pub struct Options<'a> {
@@ -54,9 +61,17 @@ pub fn rewrite(object: &mut Object, options: &Options) -> Result<bool, Error> {
         let [found, wanted] = [object.xlen, options.target.isa.xlen].map(|xlen| 8 * xlen.bytes());
         return Err(Error::Unsupported(format!("an RV{found} object in an RV{wanted} program")));
     }
+    // A linker would otherwise form addresses from `gp`, or change bases that woven code relies on.
+    let mut has_changed = false;
+    for section in object.sections.iter_mut().filter(|section| section.is_code()) {
+        has_changed |= assemble::forbid_address_relaxation(&mut section.relocations);
+    }
+    if options.is_library {
+        millicode::duplicate(object);
+    }
     let coverage = records::Coverage::read(object)?;
-    let (mut codes, mut refusals) = (Vec::new(), BTreeMap::new());
     let landmarks = decode::landmarks(object);
+    let (mut codes, mut refusals) = (Vec::new(), BTreeMap::new());
     for (section, landmarks) in landmarks.iter().enumerate() {
         if object.sections[section].is_code() && !object.sections[section].data.is_empty() {
             match decode::decode(object, section, landmarks, &coverage) {
@@ -65,41 +80,49 @@ pub fn rewrite(object: &mut Object, options: &Options) -> Result<bool, Error> {
             }
         }
     }
-    if refusals.is_empty() && !codes.iter().any(Code::needs_weaving) {
-        return Ok(false);
+    mark_boot(object, &mut codes, &refusals, options)?;
+    let mut unchecked = Vec::new();
+    for code in codes.iter_mut().filter(|_| options.drops_optional_checks) {
+        unchecked.extend(checks::drop_optional(object, code, &coverage));
+    }
+    let calls_millicode = millicode::is_called(object);
+    if refusals.is_empty() && !calls_millicode && !codes.iter().any(Code::changes) {
+        return Ok(has_changed);
     }
 
-    let graph = graph::Graph::of(object, &codes, &landmarks, options.is_library, &coverage);
+    // Also in code that stays, since its calls tell which registers are live elsewhere.
+    for code in &mut codes {
+        if let Err(refusal) = folded::relocate_distances(object, code)
+            && code.changes()
+        {
+            refusals.insert(code.section, refusal);
+        }
+    }
+    let trust = Trust::of(object, options.is_library, &coverage);
+    if calls_millicode {
+        let trust = Trust { woven_code: true, ..trust };
+        let graph = Graph::of(object, &codes, &landmarks, &coverage, trust);
+        millicode::choose_versions(object, &codes, &graph);
+    }
+    let graph = Graph::of(object, &codes, &landmarks, &coverage, trust);
     let mut layouts = BTreeMap::new();
-    for (index, code) in codes.iter().enumerate().filter(|(_, code)| code.needs_weaving()) {
-        match vet::vet(object, code, &graph.sections[index]) {
+    for (code, graph) in codes.iter().zip(&graph.sections) {
+        if !code.changes() || refusals.contains_key(&code.section) {
+            continue;
+        }
+        match vet::vet(object, code, graph) {
             Ok(()) => {
-                let items = describe::weave(object, code, &graph.sections[index], options);
-                layouts.insert(code.section, assemble::Layout::of(object, code, items));
+                let items = describe::weave(object, code, graph, options);
+                layouts.insert(code.section, Layout::of(object, code, items));
             }
             Err(refusal) => drop(refusals.insert(code.section, refusal)),
         }
     }
-    follow_moves(
-        object,
-        &layouts.iter().map(|(&section, layout)| (section, layout.moves())).collect(),
-    )?;
+    for site in unchecked.into_iter().filter(|site| layouts.contains_key(&site.section)) {
+        site.clear_range_check(object);
+    }
     let mut writer = records::Writer::new(object);
-    let mut externals = assemble::Externals::of(object);
-    for (&section, layout) in &layouts {
-        // The layout marks its data afresh, since some of what was marked has proved to be code.
-        for landmark in &landmarks[section] {
-            let name = &mut object.symbols[landmark.symbol].name;
-            if name.starts_with("$d") {
-                name.insert_str(0, ".L");
-            }
-        }
-        layout.install(object, &mut writer, &mut externals);
-    }
-    // Code was added on the assumption that the linker leaves bases and offsets as they are.
-    for section in object.sections.iter_mut().filter(|section| section.is_code()) {
-        assemble::forbid_address_relaxation(&mut section.relocations);
-    }
+    install(object, &layouts, &landmarks, &coverage, &mut writer)?;
     for (section, refusal) in refusals {
         let place = vet::name_place(object, section, refusal.offset, &landmarks[section]);
         let reason = format!("cannot rewrite {}, {place}: {}", options.name, refusal.reason);
@@ -109,4 +132,60 @@ pub fn rewrite(object: &mut Object, options: &Options) -> Result<bool, Error> {
         writer.add(object, Claim::Refused { reason }, origin, range);
     }
     Ok(true)
+}
+
+fn mark_boot(
+    object: &Object,
+    codes: &mut [Code],
+    refusals: &BTreeMap<usize, Refusal>,
+    options: &Options,
+) -> Result<(), Error> {
+    let is_entry = |symbol: &&Symbol| {
+        Some(&*symbol.name) == options.boot_at
+            && symbol.bind != elf::STB_LOCAL
+            && !symbol.is_undefined()
+    };
+    let Some(entry) = object.symbols.iter().find(is_entry) else { return Ok(()) };
+    // The refusal fails the link, and says more.
+    if entry.section.is_some_and(|section| refusals.contains_key(&section)) {
+        return Ok(());
+    }
+    let code = codes.iter_mut().find(|code| Some(code.section) == entry.section);
+    let marked = code.and_then(|code| {
+        code.unit_at(entry.value).filter(|&unit| code.units[unit].kind != Kind::Data)?;
+        Some(code.boot.insert(entry.value))
+    });
+    let name = &entry.name;
+    let complaint =
+        || Error::Unsupported(format!("the entry point `{name}`, which is no instruction,"));
+    marked.map(drop).ok_or_else(complaint)
+}
+
+fn install(
+    object: &mut Object,
+    layouts: &BTreeMap<usize, Layout>,
+    landmarks: &[Vec<Landmark>],
+    coverage: &records::Coverage,
+    writer: &mut records::Writer,
+) -> Result<(), Error> {
+    let moves = layouts.iter().map(|(&section, layout)| (section, layout.moves()));
+    follow_moves(object, &moves.collect())?;
+    let mut externals = assemble::Externals::of(object);
+    for (&section, layout) in layouts {
+        // The layout marks its data afresh, since some of what was marked has proved to be code.
+        for landmark in &landmarks[section] {
+            let name = &mut object.symbols[landmark.symbol].name;
+            if name.starts_with("$d") {
+                name.insert_str(0, ".L");
+            }
+        }
+        layout.install(object, writer, &mut externals);
+        // The call that boots is no part of an access that the compiler wove at the entry point.
+        if let Some((entry, behind_call)) = layout.behind_boot() {
+            for site in coverage.sites_in(section).filter(|site| site.range.start == entry) {
+                site.move_start(object, behind_call);
+            }
+        }
+    }
+    Ok(())
 }

@@ -7,6 +7,7 @@ use memloom_records::{Claim, Origin, Record, SITES_SECTION};
 use memloom_weaver::RegisterSet;
 use object::elf::R_RISCV_32;
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 
 /// By section and start: a range's end.
 type Ranges = BTreeMap<(usize, u32), u32>;
@@ -18,6 +19,38 @@ pub struct Coverage {
     inline_assembly: Ranges,
     /// By the place where a piece of inline assembly ends.
     dead: HashMap<Place, RegisterSet>,
+    /// By section.
+    sites: HashMap<usize, Vec<Site>>,
+}
+
+/// An access that the compiler wove or left raw.
+pub struct Site {
+    pub record: Record,
+    pub section: usize,
+    pub range: Range<u32>,
+    /// Where the record is.
+    entry: Place,
+}
+
+impl Site {
+    pub fn clear_range_check(&self, object: &mut Object) {
+        let mut record = self.record.clone();
+        if let Claim::Encoded { range_checked, optional_check, .. } = &mut record.claim {
+            (*range_checked, *optional_check) = (false, false);
+        }
+        let bytes = record.to_bytes();
+        let entry = &mut object.sections[self.entry.section].data[self.entry.offset as usize..];
+        entry[..bytes.len()].copy_from_slice(&bytes);
+    }
+
+    pub fn move_start(&self, object: &mut Object, offset: u32) {
+        let symbol = object.add_label(self.section, offset);
+        for relocation in &mut object.sections[self.entry.section].relocations {
+            if relocation.offset == self.entry.offset + Record::START_OFFSET {
+                (relocation.symbol, relocation.addend) = (symbol, 0);
+            }
+        }
+    }
 }
 
 fn contains(ranges: &Ranges, section: usize, offset: u32) -> bool {
@@ -28,7 +61,8 @@ fn contains(ranges: &Ranges, section: usize, offset: u32) -> bool {
 impl Coverage {
     pub fn read(object: &Object) -> Result<Self, Error> {
         let mut coverage = Self::default();
-        for section in object.sections.iter().filter(|section| section.name == SITES_SECTION) {
+        let sections = object.sections.iter().enumerate();
+        for (index, section) in sections.filter(|(_, section)| section.name == SITES_SECTION) {
             let mut relocations: Vec<&Relocation> = section.relocations.iter().collect();
             relocations.sort_by_key(|relocation| relocation.offset);
             let place = |offset: u32| {
@@ -38,16 +72,23 @@ impl Coverage {
             let records = Record::parse_all(&section.data)
                 .map_err(|error| Error::Damaged(error.to_string()))?;
             for (at, record) in records {
-                let ranges = match record.claim {
-                    Claim::Woven => &mut coverage.woven,
-                    Claim::InlineAssembly { .. } => &mut coverage.inline_assembly,
-                    _ => continue,
-                };
                 let range = place(at + Record::START_OFFSET).zip(place(at + Record::END_OFFSET));
                 // Assembly that leaves for another section takes the rest of its function along.
                 let Some((start, end)) = range.filter(|(start, end)| start.section == end.section)
                 else {
                     continue;
+                };
+                let ranges = match record.claim {
+                    Claim::Woven => &mut coverage.woven,
+                    Claim::InlineAssembly { .. } => &mut coverage.inline_assembly,
+                    Claim::Encoded { .. } | Claim::Plain { .. } => {
+                        let (section, range) = (start.section, start.offset..end.offset);
+                        let entry = Place { section: index, offset: at };
+                        let site = Site { record, section, range, entry };
+                        coverage.sites.entry(section).or_default().push(site);
+                        continue;
+                    }
+                    Claim::Entry | Claim::Refused { .. } => continue,
                 };
                 let longest = ranges.entry((start.section, start.offset)).or_default();
                 *longest = end.offset.max(*longest);
@@ -72,6 +113,10 @@ impl Coverage {
         contains(&self.woven, section, offset) && !self.is_inline_assembly(section, offset)
     }
 
+    pub fn sites_in(&self, section: usize) -> impl Iterator<Item = &Site> {
+        self.sites.get(&section).into_iter().flatten()
+    }
+
     pub fn dead_at(&self, section: usize, offset: u32) -> Option<RegisterSet> {
         self.dead.get(&Place { section, offset }).copied()
     }
@@ -83,7 +128,10 @@ pub struct Writer {
 
 impl Writer {
     pub fn new(object: &mut Object) -> Self {
-        let existing = object.section_named(SITES_SECTION);
+        // One that is tied to other sections would be discarded with them.
+        let existing = object.sections.iter().position(|section| {
+            section.name == SITES_SECTION && section.group.is_none() && section.link.is_none()
+        });
         Self {
             section: existing
                 .unwrap_or_else(|| object.add_section(Section::unloaded(SITES_SECTION))),

@@ -9,6 +9,12 @@ use memloom_riscv::{Format, Instruction, Memory, Op, Register};
 use memloom_weaver::RegisterSet;
 use object::elf;
 
+#[rustfmt::skip]
+const ADDITIONS: [Op; 15] = [
+    Op::Add, Op::Addi, Op::Sub, Op::Addw, Op::Addiw, Op::Subw, Op::Or, Op::Ori, Op::AddUw,
+    Op::Sh1add, Op::Sh2add, Op::Sh3add, Op::Sh1addUw, Op::Sh2addUw, Op::Sh3addUw,
+];
+
 pub fn vet(object: &Object, code: &Code, graph: &SectionGraph) -> Result<(), Refusal> {
     let refuse = |offset, reason: &str| Err(Refusal { offset, reason: reason.to_owned() });
     if let Some(offset) = graph.stray_target {
@@ -17,11 +23,12 @@ pub fn vet(object: &Object, code: &Code, graph: &SectionGraph) -> Result<(), Ref
     for function in &graph.functions {
         let mut addresses =
             CodeAddresses { exact: Register::RA.into(), computed: RegisterSet::NONE };
+        let mut gp = GlobalPointer::default();
         for unit in code.units[function.clone()].iter().filter(|unit| unit.source != Source::Woven)
         {
             let Kind::Single(instruction) = unit.kind else { continue };
             let reason = relocation_problem(object, code, unit, instruction)
-                .or_else(|| gp_problem(object, code, unit, instruction))
+                .or_else(|| gp.follow(object, code, unit, instruction))
                 .or_else(|| addresses.follow(object, code, unit, instruction));
             if let Some(reason) = reason {
                 return refuse(unit.offset, &format!("`{instruction}` {reason}"));
@@ -60,23 +67,53 @@ fn relocation_problem(
         .then_some("has a kind of relocation that is not supported")
 }
 
-/// `gp` holds D. Code may set it up as start-up code does, save it, and restore it, all of which
-/// then leave it at D.
-fn gp_problem(
-    object: &Object,
-    code: &Code,
-    unit: &Unit,
-    instruction: Instruction,
-) -> Option<&'static str> {
-    let symbol = code.relocation(object, unit).map(|relocation| &object.symbols[relocation.symbol]);
-    let is_harmless = match instruction.op.memory() {
-        Some(_) if instruction.rs1 == Register::GP => false,
-        _ if !unit.sets_gp() => true,
-        Some(memory) => matches!(memory, Memory::Load { bytes: 4, .. }),
-        None if instruction.op == Op::Addi => instruction.rs1 == Register::GP && symbol.is_some(),
-        None => symbol.is_some_and(|symbol| symbol.name == "__global_pointer$"),
-    };
-    (!is_harmless).then_some("uses the register gp, which encoded memory needs")
+/// `gp` holds D. Code may set it up as start-up code does, clear it, save it and restore it, all of
+/// which then leave it at D. So nothing may depend on a value that was put there.
+#[derive(Default)]
+struct GlobalPointer {
+    /// Going through a function in the order of its text, it has been given a value that it lost.
+    was_replaced: bool,
+}
+
+impl GlobalPointer {
+    fn follow(
+        &mut self,
+        object: &Object,
+        code: &Code,
+        unit: &Unit,
+        instruction: Instruction,
+    ) -> Option<&'static str> {
+        let symbol = code.relocation(object, unit).map(|each| &object.symbols[each.symbol]);
+        let is_set_up = unit.sets_gp()
+            && symbol.is_some_and(|symbol| match instruction.op {
+                Op::Addi => instruction.rs1 == Register::GP,
+                _ => symbol.name == "__global_pointer$",
+            });
+        let only_moves = match instruction.op.memory() {
+            Some(Memory::Load { bytes, .. } | Memory::Store { bytes }) => {
+                bytes == object.xlen.bytes() && instruction.rs1 != Register::GP
+            }
+            _ => symbol.is_none() && is_move(instruction),
+        };
+        let is_read = instruction.reads().any(|register| register == Register::GP);
+        let is_harmless = is_set_up
+            || !is_read && !unit.sets_gp()
+            || only_moves && !(is_read && self.was_replaced);
+        if unit.sets_gp() {
+            self.was_replaced = !is_set_up;
+        } else if !unit.falls_through() && !unit.is_short_transfer() {
+            self.was_replaced = false;
+        }
+        (!is_harmless).then_some("uses the register gp, which encoded memory needs")
+    }
+}
+
+fn is_move(instruction: Instruction) -> bool {
+    match instruction.op {
+        Op::Addi => instruction.imm == 0,
+        Op::Add => instruction.reads().any(|register| register == Register::ZERO),
+        _ => false,
+    }
 }
 
 /// Which registers hold addresses of code, going through a function in the order of its text.
@@ -107,15 +144,14 @@ impl CodeAddresses {
             .filter(|each| !matches!(each.kind, elf::R_RISCV_PCREL_LO12_I | elf::R_RISCV_GOT_HI20))
             .and_then(|relocation| Place::of(object, relocation))
             .is_some_and(|place| object.sections[place.section].is_code());
-        let is_copy = instruction.op == Op::Addi && (instruction.imm == 0 || relocation.is_some())
-            || instruction.op == Op::Add && reads.contains(Register::ZERO.into());
+        let is_copy = is_move(instruction) || instruction.op == Op::Addi && relocation.is_some();
         let (exact, computed) = match instruction.op {
             Op::Jal | Op::Jalr => (true, false),
             Op::Lui | Op::Auipc => {
                 (names_code || instruction.op == Op::Auipc && relocation.is_none(), false)
             }
             _ if is_copy => (reads_exact || names_code, reads_computed),
-            Op::Add | Op::Addi | Op::Sub => (false, reads_exact || reads_computed),
+            op if ADDITIONS.contains(&op) => (false, reads_exact || reads_computed),
             _ => (false, false),
         };
         if let Some(result) = instruction.writes() {

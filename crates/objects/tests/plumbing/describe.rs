@@ -4,30 +4,30 @@
 use std::collections::HashMap;
 
 use gimli::{AttributeValue, LittleEndian, Operation, Reader as _, UnwindSection};
-use object::read::elf::ElfFile32;
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 type Reader<'a> = gimli::EndianSlice<'a, LittleEndian>;
 type Unit<'a> = gimli::UnitRef<'a, Reader<'a>>;
 
 pub fn describe(linked: &[u8]) -> Vec<String> {
-    let file: ElfFile32 = ElfFile32::parse(linked).unwrap();
+    let file = object::File::parse(linked).unwrap();
+    let address_size = if file.is_64() { 8 } else { 4 };
     let names = file.symbols().map(|symbol| (symbol.address(), symbol.name().unwrap()));
     let names = names.filter(|(_, name)| name.starts_with('@')).collect();
     let mut description = Description { file: &file, names, lines: Vec::new() };
     description.symbols();
     description.debug_data().unwrap();
     let mut debug_frame = gimli::DebugFrame::from(description.section(".debug_frame"));
-    debug_frame.set_address_size(4);
+    debug_frame.set_address_size(address_size);
     description.frames(debug_frame).unwrap();
     let mut eh_frame = gimli::EhFrame::from(description.section(".eh_frame"));
-    eh_frame.set_address_size(4);
+    eh_frame.set_address_size(address_size);
     description.frames(eh_frame).unwrap();
     description.lines
 }
 
 struct Description<'a> {
-    file: &'a ElfFile32<'a>,
+    file: &'a object::File<'a>,
     names: HashMap<u64, &'a str>,
     lines: Vec<String>,
 }

@@ -5,10 +5,9 @@ use std::path::Path;
 
 use memloom_objects::archive::{self, Member};
 use memloom_objects::elf::{Object, Relocation, Symbol};
-use memloom_objects::image::{Symbols, read_loaded, write_loaded};
 use memloom_objects::moves::{Moves, follow_moves};
 
-use crate::tools::{CLANG, GCC, GNU_LD, LLD, Scratch};
+use crate::tools::{CLANG, CLANG_64, GCC, GCC_64, GNU_LD, LLD, Scratch};
 
 fn assert_links_alike_after_a_round_trip(scratch: &Scratch, original: &[u8]) {
     let link = |object: &[u8]| {
@@ -25,7 +24,7 @@ fn assert_links_alike_after_a_round_trip(scratch: &Scratch, original: &[u8]) {
 fn a_rewritten_object_links_to_the_same_bytes() {
     let scratch = Scratch::new();
     // That flag makes sections with `SHF_LINK_ORDER`.
-    for compiler in [&format!("{CLANG} -fpatchable-function-entry=1"), GCC] {
+    for compiler in [&format!("{CLANG} -fpatchable-function-entry=1"), GCC, CLANG_64, GCC_64] {
         for input in ["program.c", "exceptions.cpp"] {
             let flags = "-O1 -g -gz -ffunction-sections";
             let object = scratch.compile(&format!("{compiler} {flags}"), input);
@@ -41,6 +40,13 @@ fn more_sections_than_a_symbol_can_name_survive() {
         (0..66_000).map(|n| format!(".section .data.{n},\"aw\"\nat{n}: .byte {}\n", n % 251));
     let text = sections.collect::<String>() + ".word at65999\n.globl fixed\n.set fixed, 77\n";
     assert_links_alike_after_a_round_trip(&scratch, &scratch.assemble(&text));
+}
+
+#[test]
+fn constants_and_addends_keep_all_64_bits() {
+    let scratch = Scratch::new();
+    let text = ".globl wide\n.set wide, 0x123456789a\n.data\nhere: .quad here + (5 << 40)\n";
+    assert_links_alike_after_a_round_trip(&scratch, &scratch.assemble_with(CLANG_64, text));
 }
 
 #[test]
@@ -74,7 +80,6 @@ fn reads_the_architecture() {
 #[test]
 fn names_what_is_foreign_about_an_object() {
     for (target, expected) in [
-        ("riscv64", "64-bit ELF is not supported"),
         ("i386", "ELF for machine 3, which is not RISC-V, is not supported"),
         ("riscv32 -flto", "a file that is not ELF is not supported"),
     ] {
@@ -91,6 +96,7 @@ fn damage_is_an_error_and_never_a_panic() {
         (CLANG, "-O2 -g -mno-relax", "program.c"),
         (CLANG, "-O2 -gdwarf-4", "exceptions.cpp"),
         (GCC, "-g", "handwritten.s"),
+        (GCC_64, "-O2 -g", "program.c"),
     ] {
         let intact = scratch.compile(&format!("{compiler} {flags}"), input);
         let refusals = (0..5000).filter(|_| {
@@ -144,25 +150,4 @@ fn linkers_find_symbols_in_a_written_archive() {
         scratch.assemble(&format!(".globl _start\n_start: call {callee}\n"));
         scratch.run(&format!("{linker} --gc-sections assembled.o library.a"));
     }
-}
-
-#[test]
-fn images_are_read_and_written_by_physical_address() {
-    let scratch = Scratch::new();
-    scratch.assemble(".word 0x11223344\n.data\n.globl shown\nshown: .word 0x55667788\nlocal:\n");
-    let script = "SECTIONS { .text 0x1000 : { *(.text) } .data 0x8000 : AT(0x1008) { *(.data) } }";
-    scratch.write("script.ld", script);
-    scratch.run(&format!("{LLD} -T script.ld -e 0 assembled.o -o linked"));
-    let mut image = scratch.read("linked");
-    let symbols = Symbols::parse(&image).unwrap();
-    assert_eq!((symbols.address("shown"), symbols.address("local")), (Some(0x8000), None));
-
-    write_loaded(&mut image, 0x1009, &[1, 2]).unwrap();
-    let error = write_loaded(&mut image, 0x1002, &[9; 8]).unwrap_err();
-    assert_eq!(error.to_string(), "the image holds no byte for address 0x1004");
-    let expected = [0x44, 0x33, 0x22, 0x11, 0, 0, 0, 0, 0x88, 1, 2, 0x55];
-    assert_eq!(read_loaded(&image, 0x1000..0x100c).unwrap(), expected);
-    scratch.write("linked", image);
-    scratch.run("llvm-objcopy-22 -O binary linked flat");
-    assert_eq!(scratch.read("flat"), expected);
 }

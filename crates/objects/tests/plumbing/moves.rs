@@ -8,7 +8,7 @@ use memloom_objects::moves::{Moves, follow_moves};
 
 use crate::describe::describe;
 use crate::pad::{Padding, pad};
-use crate::tools::{CLANG, GCC, GNU_LD, LIBC, LLD, Scratch};
+use crate::tools::{CLANG, CLANG_64, GCC, GCC_64, GNU_LD, GNU_LD_64, LLD, Scratch, libraries};
 
 /// Data comes first, so that its addresses do not depend on the padding.
 const SCRIPT: &str = "SECTIONS {
@@ -55,7 +55,7 @@ fn check(case: &str, objects: &[&[u8]], rarity: u32, linkers: &[&str], topics: &
         assert_eq!(found.len(), expected.len(), "{case}, linked by {linker}");
         // LLVM 22's verifier never finishes on what GCC 12 compiles, padded or not, and it rejects
         // the way GNU ld merges strings.
-        if *linker == LLD && (case.starts_with(CLANG) || case.ends_with(".s")) {
+        if *linker == LLD && (case.starts_with("clang") || case.ends_with(".s")) {
             scratch.run("llvm-dwarfdump-22 --verify linked");
         }
     }
@@ -96,6 +96,21 @@ fn follows_gcc() {
 }
 
 #[test]
+fn follows_64_bit_objects() {
+    for compiler in [CLANG_64, GCC_64] {
+        for flags in
+            ["-gdwarf-4 -mno-relax", "-gdwarf-5 -mno-relax", "-gdwarf-5 -ffunction-sections"]
+        {
+            let compiler = format!("{compiler} -O2 {flags}");
+            let linkers = [LLD, GNU_LD_64];
+            check_input(&compiler, "program.c", &linkers, &["line", "range", "location", "unwind"]);
+            check_input(&compiler, "handwritten.s", &linkers, &["line", "arange", "unwind"]);
+            check_input(&compiler, "exceptions.cpp", &[LLD], &["call", "unwind"]);
+        }
+    }
+}
+
+#[test]
 fn follows_what_assemblers_describe() {
     for assembler in [CLANG, GCC] {
         for flags in ["-gdwarf-4", "-gdwarf-5", "-gdwarf-5 -mno-relax"] {
@@ -117,8 +132,7 @@ fn follows_exception_tables() {
 
 #[test]
 fn follows_the_prebuilt_libraries() {
-    let libgcc = Scratch::new().run(&format!("{GCC} -print-libgcc-file-name"));
-    for path in [LIBC, libgcc.trim()] {
+    for path in [GCC, GCC_64].map(libraries).as_flattened() {
         let bytes = std::fs::read(path).unwrap();
         let members = archive::read(&bytes, Path::new(path)).unwrap();
         let objects: Vec<&[u8]> = members.iter().map(|member| &*member.data).collect();
