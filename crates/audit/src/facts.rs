@@ -32,7 +32,7 @@ impl Relation {
 }
 
 /// A register holds twice `source`, plus `excess`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Link {
     source: Register,
     excess: i32,
@@ -66,8 +66,8 @@ pub(crate) struct Facts {
     /// A bit for each register whose entry in `links` counts.
     linked: u32,
     links: [Link; 32],
-    /// The result and the source of the instruction before, if it began a doubling on RV64.
-    half_doubled: Option<(Register, Register)>,
+    /// If the instruction before began a doubling on RV64: its result, and the link to come.
+    half_doubled: Option<(Register, Link)>,
 }
 
 impl Facts {
@@ -206,26 +206,34 @@ impl Facts {
             Op::Srli => folded(&|value| value >> imm),
             _ => None,
         };
+        let link = match (self.layout, self.xlen, op, imm) {
+            (Layout::Split, ..) => None,
+            (_, Xlen::Rv32, Op::Slli, 1) => self.link_of_double(rs1, target),
+            (_, Xlen::Rv64, Op::Slli, 33) => {
+                self.half_doubled = self.link_of_double(rs1, target).map(|link| (target, link));
+                None
+            }
+            (_, Xlen::Rv64, Op::Srli, 32) => half_doubled
+                .filter(|&(half, link)| half == rs1 && link.source != target)
+                .map(|(_, link)| link),
+            _ => None,
+        };
         match value {
             Some((source, addend)) => self.assign(target, source, addend),
             None => self.forget(target),
         }
-        if self.layout == Layout::Interleaved {
-            let doubled = match (self.xlen, op, imm) {
-                (Xlen::Rv32, Op::Slli, 1) => Some(rs1),
-                (Xlen::Rv64, Op::Slli, 33) => {
-                    self.half_doubled = (target != rs1).then_some((target, rs1));
-                    None
-                }
-                (Xlen::Rv64, Op::Srli, 32) => {
-                    half_doubled.filter(|&(half, _)| half == rs1).map(|(_, source)| source)
-                }
-                _ => None,
-            };
-            if let Some(source) = doubled.filter(|&source| source != target) {
-                self.set_link(target, Some(Link { source, excess: 0 }));
-            }
+        if link.is_some() {
+            self.set_link(target, link);
         }
+    }
+
+    /// The link for twice `source`, in terms of a register that outlives a write to `target`.
+    fn link_of_double(&self, source: Register, target: Register) -> Option<Link> {
+        let mut anchors =
+            [source].into_iter().chain(Register::all()).filter(|&each| each != target);
+        anchors.find_map(|anchor| {
+            Some(Link { source, excess: 0 }.rebased(anchor, self.difference(anchor, source)?))
+        })
     }
 
     /// Keeps what `other` knows too. Returns whether anything was forgotten.
