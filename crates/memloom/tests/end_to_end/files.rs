@@ -14,8 +14,9 @@ const PORTABLE_PREFIXES: [&str; 6] = ["-O", "-g", "-march", "-mcmodel", "-mno-re
 struct TestFile {
     name: String,
     directives: Directives,
-    /// What a program prints does not depend on its flags, so one plain build serves for all.
-    reference: OnceLock<Result<Output>>,
+    /// What a program prints depends on no flag but the word size, so one plain build for RV32
+    /// and one for RV64 serve for all.
+    references: [OnceLock<Result<Output>>; 2],
 }
 
 pub fn trials() -> Result<Vec<Trial>> {
@@ -28,7 +29,7 @@ pub fn trials() -> Result<Vec<Trial>> {
             let file = Arc::new(TestFile {
                 name: path.strip_prefix(inputs())?.display().to_string(),
                 directives: Directives::read(path)?,
-                reference: OnceLock::new(),
+                references: Default::default(),
             });
             for build in file.directives.builds.clone() {
                 let (name, file) = (format!("{} {}", file.name, build.flags), Arc::clone(&file));
@@ -47,7 +48,7 @@ impl TestFile {
         }
         // The verifier is the only check of machine code in an LLVM that has no assertions.
         let flags = format!("{} -mllvm -verify-machineinstrs", build.flags);
-        self.run(sandbox, &flags)?.expect_same_as(self.reference()?)?;
+        self.run(sandbox, &flags)?.expect_same_as(self.reference(build)?)?;
         let report = sandbox.expect_clean_audit("program")?;
         for name in &build.counted {
             let is_counted =
@@ -59,10 +60,12 @@ impl TestFile {
         Ok(())
     }
 
-    fn reference(&self) -> Result<&Output> {
-        let reference = self.reference.get_or_init(|| {
-            let words = self.directives.builds[0].flags.split(' ');
-            let flags: Vec<_> = words.filter(|word| !word.starts_with("--policy")).collect();
+    fn reference(&self, build: &Build) -> Result<&Output> {
+        let is_64_bit = |build: &Build| build.flags.contains("-march=rv64");
+        let reference = self.references[usize::from(is_64_bit(build))].get_or_init(|| {
+            let first = self.directives.builds.iter().find(|each| is_64_bit(each) == is_64_bit(build));
+            let words = first.unwrap_or(build).flags.split(' ');
+            let flags: Vec<_> = words.filter(|word| !word.starts_with("--policy") && !word.starts_with("--layout")).collect();
             let output = self.run(&Sandbox::new()?, &flags.join(" "))?;
             output.expect_status(self.directives.status)
         });

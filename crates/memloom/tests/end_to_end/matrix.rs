@@ -11,6 +11,10 @@ pub const CODECS: &[&str] = &[
     "--policy=policies/table.c",
     "--policy=policies/keyed.c",
     "--policy=policies/product.c -march=rv32i",
+    "--policy=correct",
+    "--policy=mask",
+    "--policy=duplicate --layout=interleaved",
+    "--policy=an --layout=interleaved",
 ];
 
 /// Each level, architecture, way of generating code and codec at least once.
@@ -30,9 +34,24 @@ const SWEEP: &[&str] = &[
     "-O2 --policy=policies/table.c",
     "-O3 --policy=policies/keyed.c",
     "-O2 -march=rv32i --policy=policies/product.c",
+    "-O2 -g --policy=duplicate --layout=interleaved",
+    "-O0 --policy=counter --layout=interleaved",
+    "-Oz -flto --policy=an --layout=interleaved",
 ];
 
-const SETS: &[(&str, &[&str])] = &[("$SWEEP", SWEEP), ("$CODECS", CODECS)];
+/// Each base and extension beyond RV32IMAC, with each kind of codec and each layout.
+const TARGETS: &[&str] = &[
+    "-O2 -march=rv32emac --policy=duplicate",
+    "-Os -march=rv32emac --policy=correct --layout=interleaved",
+    "-O2 -march=rv32imafdc_zba_zbb_zbs --policy=complement",
+    "-O0 -march=rv32imafdc --policy=an --layout=interleaved",
+    "-O2 -g -march=rv64imafdc --policy=duplicate",
+    "-Oz -march=rv64imafdc_zba_zbb_zbs -msave-restore --policy=mask",
+    "-O2 -march=rv64imac --policy=complement --layout=interleaved",
+    "-O1 -march=rv64imafdc -flto --policy=an --layout=interleaved",
+];
+
+const SETS: &[(&str, &[&str])] = &[("$SWEEP", SWEEP), ("$CODECS", CODECS), ("$TARGETS", TARGETS)];
 
 /// Every line that `pattern` stands for: a set's name is any of its lines, and `{a|b}` is either.
 pub fn expand(pattern: &str) -> Vec<String> {

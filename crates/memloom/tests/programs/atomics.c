@@ -1,5 +1,6 @@
 // Every atomic operation at every width, on protected and on plain objects.
 //! build: -O2 $CODECS -march=rv32imac
+//! build: $TARGETS
 //! build: {-O0|-Oz -g|-O2 -flto} --policy=duplicate
 #include "parts/test.h"
 #include <memloom.h>
@@ -23,15 +24,16 @@
   }
 EXERCISE(on_word, int32_t)
 EXERCISE(on_unsigned, uint32_t)
+EXERCISE(on_long, long)
 EXERCISE(on_half, int16_t)
 EXERCISE(on_byte, uint8_t)
 
-struct objects { int32_t word; uint32_t other; int16_t halves[2]; uint8_t bytes[4]; };
+struct objects { int32_t word; uint32_t other; int16_t halves[2]; uint8_t bytes[4]; long wide; };
 struct objects protected;
 ML_PLAIN struct objects plain;
 
 static void exercise(struct objects *objects) {
-  SHOW(on_word(&objects->word) + on_unsigned(&objects->other));
+  SHOW(on_word(&objects->word) + on_unsigned(&objects->other) + on_long(&objects->wide));
   for (int at = 0; at < 4; at++)
     SHOW(on_half(objects->halves + at / 2) + on_byte(objects->bytes + at));
   SHOW(digest(objects, sizeof *objects));

@@ -1,5 +1,6 @@
 // Code addresses and constants that lie in memory, and code that the outliner shares.
 //! build: $SWEEP
+//! build: $TARGETS
 //! build: -O2 -g --policy=duplicate => jump-table constant-pool
 //! build: -Oz -moutline --policy={duplicate|policies/address.c} => outlined
 //! status: 42

@@ -1,5 +1,6 @@
 // The accesses that only the back end makes to the stack.
 //! build: $SWEEP
+//! build: $TARGETS
 //! build: -O2 -fno-omit-frame-pointer --policy=duplicate => spill frame stack-argument varargs
 //! build: -O2 -fstack-protector-all -funwind-tables --policy=duplicate
 //! build: -O2 -ffixed-x18 -ffixed-x31 -ffunction-sections -fdata-sections --policy=complement

@@ -1,5 +1,6 @@
 // Data that the linker or the start-up code arranges.
 //! build: $SWEEP
+//! build: $TARGETS
 //! build: -O2 -fcommon -fdata-sections -msmall-data-limit=8 --policy=duplicate
 #include "parts/test.h"
 #include <errno.h>

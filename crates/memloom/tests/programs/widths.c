@@ -1,5 +1,6 @@
 // Accesses of different widths agree, and reading what was never written raises no alarm.
 //! build: $SWEEP
+//! build: $TARGETS
 //! build: -O2 -mno-strict-align --policy={duplicate|policies/keyed.c}
 #include "parts/test.h"
 

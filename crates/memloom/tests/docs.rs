@@ -1,0 +1,66 @@
+//! Runs the examples of the README and the manual.
+//!
+//! Each page has a directory of its own. A code block that starts with `/* NAME */` becomes that
+//! file. In a `console` block, each line after `$ ` is run, must succeed, and must print the lines
+//! below it, in which `...` stands for any text. A `sh` block may only hold commands that
+//! `.ci/run` runs.
+
+use anyhow::{Result, bail, ensure};
+use libtest_mimic::{Arguments, Trial};
+use memloom_testkit::{Tool, repository_root};
+use std::path::{Path, PathBuf};
+
+fn matches(pattern: &str, text: &str) -> bool {
+    match pattern.split_once("...") {
+        None => pattern == text,
+        Some((start, rest)) => text.strip_prefix(start).is_some_and(|text| {
+            // A line of only dots also stands for no line at all.
+            let is_line = (start.is_empty() || start.ends_with('\n')) && rest.starts_with('\n');
+            let ends = (0..=text.len()).filter(|&end| text.is_char_boundary(end));
+            is_line && matches(&rest[1..], text) || ends.into_iter().any(|end| matches(rest, &text[end..]))
+        }),
+    }
+}
+
+fn run_console(block: &str, directory: &Path) -> Result<()> {
+    let binaries = Path::new(env!("CARGO_BIN_EXE_memloom")).with_file_name("");
+    let path = format!("{}:{}", binaries.display(), std::env::var("PATH")?);
+    for example in format!("\n{}", block.trim_end()).split("\n$ ").skip(1) {
+        let example = format!("{example}\n");
+        let (command, expected) = example.split_once('\n').unwrap_or_default();
+        let shell = Tool::new("sh").args(["-c", &format!("exec 2>&1; {command}")]).current_dir(directory);
+        let output = shell.env("PATH", &path).env("MEMLOOM_CACHE_DIR", binaries.join("docs-cache")).succeed()?;
+        ensure!(matches(expected, &output.stdout), "`{command}` printed\n{}\nand not\n{expected}", output.stdout);
+    }
+    Ok(())
+}
+
+fn check(page: &Path) -> Result<()> {
+    let (text, directory) = (std::fs::read_to_string(page)?, tempfile::tempdir()?);
+    let script = std::fs::read_to_string(repository_root().join(".ci/run"))?;
+    for block in text.split("```").skip(1).step_by(2) {
+        let (language, body) = block.split_once('\n').unwrap_or_default();
+        let name = body.strip_prefix("/* ").and_then(|rest| rest.lines().next()?.strip_suffix(" */"));
+        match (language, name) {
+            (_, Some(name)) => std::fs::write(directory.path().join(name), body)?,
+            ("console", _) => run_console(body, directory.path())?,
+            ("sh", _) => {
+                for command in body.lines().filter_map(|line| line.split('#').next()).map(str::trim) {
+                    ensure!(script.lines().any(|line| line == command), "nothing runs `{command}`");
+                }
+            }
+            _ => bail!("nothing runs this example:\n{body}"),
+        }
+    }
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    let manual = std::fs::read_dir(repository_root().join("docs"))?.map(|entry| Ok(entry?.path()));
+    let pages: Vec<PathBuf> = manual.chain([Ok(repository_root().join("README.md"))]).collect::<Result<_>>()?;
+    let trials = pages.into_iter().map(|page| {
+        let name = page.file_name().unwrap_or_default().display().to_string();
+        Trial::test(name, move || check(&page).map_err(|error| format!("{error:#}").into()))
+    });
+    libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit()
+}
