@@ -1,6 +1,8 @@
 //! Response files, and what `memloom cc` must know about clang's arguments.
 
+use crate::link::memories::{Memories, parse_number, parse_region};
 use anyhow::{Context, Result, bail};
+use memloom_records::Layout;
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
@@ -78,6 +80,11 @@ pub struct Invocation {
     /// Without memloom's own options.
     pub for_clang: Vec<OsString>,
     pub policies: Vec<OsString>,
+    pub layout: Layout,
+    pub seed: u64,
+    pub memories: Memories,
+    pub plain_constants: bool,
+    pub uses_gnu_linker: bool,
     pub target: Option<String>,
     pub march: Option<String>,
     pub mcpu: Option<String>,
@@ -130,11 +137,11 @@ impl Invocation {
                         .policies
                         .extend((!invocation.policies.contains(&policy)).then_some(policy));
                 }
-                "--layout" => match &*value()?.to_string_lossy() {
-                    "split" => {}
-                    "interleaved" => bail!("the layout `interleaved` is not supported yet"),
-                    other => bail!("there is no layout `{other}`; the one supported is `split`"),
-                },
+                "--layout" | "--seed" | "--flash" | "--ram" | "--plain-region"
+                | "--plain-section" => {
+                    invocation.set(name, value()?.to_string_lossy().into_owned())?
+                }
+                "--plain-constants" if attached.is_none() => invocation.plain_constants = true,
                 "--hook-level" => bail!("hooks are not supported yet"),
                 "--target" | "-target" => {
                     invocation.target = Some(value()?.to_string_lossy().into_owned())
@@ -146,7 +153,28 @@ impl Invocation {
                 }
             }
         }
+        invocation.memories.check()?;
         Ok(invocation)
+    }
+
+    fn set(&mut self, option: &str, value: String) -> Result<()> {
+        match option {
+            "--layout" => {
+                self.layout = Layout::named(&value).with_context(|| {
+                    format!("there is no layout `{value}`, only `split` and `interleaved`")
+                })?
+            }
+            "--seed" => {
+                self.seed = parse_number(&value).with_context(|| {
+                    format!("--seed={value}: expected a number of up to 64 bits")
+                })?
+            }
+            "--flash" => self.memories.flash = Some(parse_region(option, &value)?),
+            "--ram" => self.memories.ram = Some(parse_region(option, &value)?),
+            "--plain-region" => self.memories.plain_regions.push(parse_region(option, &value)?),
+            _ => self.memories.add_plain_section(value)?,
+        }
+        Ok(())
     }
 
     fn note(&mut self, name: &str, value: Option<String>) {
@@ -154,6 +182,7 @@ impl Invocation {
             "-march" => self.march = value,
             "-mcpu" => self.mcpu = value,
             "-mabi" => self.mabi = value,
+            "-fuse-ld" => self.uses_gnu_linker = matches!(value.as_deref(), Some("bfd" | "ld")),
             "--help" | "-help" => self.wants_help = true,
             "-nostdlib" | "-r" => (self.omits_start_files, self.omits_libraries) = (true, true),
             "-nostartfiles" => self.omits_start_files = true,

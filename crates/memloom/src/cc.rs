@@ -5,29 +5,46 @@ use crate::arguments::{DebugInformation, Invocation};
 use crate::cache::Cache;
 use crate::link::Request;
 use crate::tools::{self, joined};
-use crate::{policy, runtime};
-use anyhow::{Result, bail};
-use memloom_codec::Plan;
+use crate::{Reported, policy, runtime};
+use anyhow::{Context, Result, bail};
+use memloom_codec::{Plan, Settings};
+use memloom_records::Layout;
 use std::ffi::OsString;
 use std::io::Write;
+use std::path::{Path, PathBuf};
 
 const HELP: &str = "\
-Compile and link as clang does, for RV32 with picolibc, under a policy
+Compile and link as clang does, for bare-metal RISC-V with picolibc, under a policy
 
-Usage: memloom cc [any clang argument] [--policy=NAME|FILE] [--layout=split]
+Usage: memloom cc [any clang argument] [OPTIONS]
+       memloom c++ [any clang++ argument] [OPTIONS]
 
-Options:
-      --policy=NAME|FILE  `duplicate`, `complement`, or a C file that defines a codec.
-                          Give it when compiling and when linking. Without it, the build is plain.
-      --layout=split      Where the second cells lie: a fixed distance behind the first
+Options to give when compiling and when linking:
+      --policy=NAME|FILE          A shipped codec, such as `duplicate`, or a C file that defines one.
+                                  Without it, the build is plain.
+      --layout=split|interleaved  The two cells lie a fixed distance apart (the default), or side by side
+      --plain-constants           Constants stay single; loads through unknown pointers are range-checked
+      --plain-region=ORIGIN:SIZE  Plain memory, such as DMA RAM, that ordinary pointers may reach
 
-The default target is riscv32-unknown-elf with -march=rv32imac. For clang's options, see `clang-22 --help`.
+Options for linking:
+      --flash=ORIGIN:SIZE         The part's flash, such as 0x08000000:256K. It starts at its first byte.
+      --ram=ORIGIN:SIZE           The part's RAM. With neither, the program is for QEMU's virt board.
+      --plain-section=NAME        The objects in this section stay plain
+      --seed=N                    Seeds the state of a codec such as `mask` (default: 0)
+  -T SCRIPT                       Your own linker script, for the split layout. --flash and --ram then
+                                  give the real memories, which must have room for the second cells.
+  -fuse-ld=lld|bfd                Link with lld (the default) or GNU ld
 
-Example:
+The default target is riscv32-unknown-elf with -march=rv32imac. Inputs are C, C++, assembly, .ll and .bc
+files, objects and archives. C++ is freestanding, with -fno-exceptions and -fno-rtti.
+For clang's options, see `clang-22 --help`.
+
+Examples:
   memloom cc -O2 --policy=duplicate app.c -o app.elf && memloom run app.elf
+  memloom cc -Os --policy=an --flash=0x80000000:256K --ram=0x80100000:64K app.c -o app.elf
 ";
 
-pub fn cc(arguments: Vec<OsString>) -> Result<()> {
+pub fn cc(arguments: Vec<OsString>, is_for_cplusplus: bool) -> Result<()> {
     let invocation = Invocation::parse(arguments)?;
     if invocation.wants_help {
         return Ok(std::io::stdout().write_all(HELP.as_bytes())?);
@@ -40,11 +57,14 @@ pub fn cc(arguments: Vec<OsString>) -> Result<()> {
         );
     }
     let mut clang = tools::CLANG.command()?;
+    clang.args(is_for_cplusplus.then_some("--driver-mode=g++"));
     let cache = Cache::open()?;
+    let status_file = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
     let mut added = vec![joined("-isystem", &runtime::include_directory(&cache)?)];
     match (Architecture::of(&invocation)?, invocation.target.as_deref().unwrap_or_default()) {
         (Some(architecture), _) => {
-            let request = prepare(&invocation, &architecture, &cache, &mut added)?;
+            let request =
+                prepare(&invocation, &architecture, &cache, status_file.path(), &mut added)?;
             clang.envs(
                 request.policy.iter().map(|policy| (Plan::VARIABLE, policy.join(policy::PLAN))),
             );
@@ -54,7 +74,9 @@ pub fn cc(arguments: Vec<OsString>) -> Result<()> {
             added.push(format!("--target={target}").into())
         }
         (None, target) => {
-            bail!("encoded memory does not support {target} yet, only riscv32-unknown-elf")
+            bail!(
+                "encoded memory does not support {target} yet, only riscv32-unknown-elf and riscv64-unknown-elf"
+            )
         }
     }
     // The user's arguments come last, to win; but their system headers must come before ours.
@@ -72,7 +94,8 @@ pub fn cc(arguments: Vec<OsString>) -> Result<()> {
         given.split_off(given.iter().position(|argument| argument == "--").unwrap_or(given.len()));
     let all: Vec<OsString> =
         optional(options).chain(given).chain(optional(headers)).chain(only_files).collect();
-    tools::run_with(&mut clang, &all)
+    tools::run_with(&mut clang, &all)?;
+    crate::read(status_file.path())?.first().map_or(Ok(()), |&status| Err(Reported(status).into()))
 }
 
 /// Adds clang's arguments for a bare-metal RISC-V build, and returns what the link must know.
@@ -80,6 +103,7 @@ fn prepare(
     invocation: &Invocation,
     architecture: &Architecture,
     cache: &Cache,
+    status_file: &Path,
     added: &mut Vec<OsString>,
 ) -> Result<Request> {
     if !invocation.policies.is_empty() {
@@ -92,17 +116,33 @@ fn prepare(
             .map(OsString::from),
     );
     added.extend(["-nostdlib", "-fuse-ld=lld"].map(OsString::from));
+    // There is no dynamic linker to find thread-local data, even under -fPIC.
+    added.push("-ftls-model=local-exec".into());
+    // There is no unwinder and no C++ library to support them.
+    added.extend(["-fno-exceptions", "-fno-rtti"].map(OsString::from));
+    // GNU ld 2.40 crashes on the relocations in clang's DWARF 5.
+    added.extend(invocation.uses_gnu_linker.then(|| "-fdebug-default-version=4".into()));
     added.push(joined("--ld-path=", &std::env::current_exe()?));
     added.extend(architecture.is_64_bit().then(|| "-mcmodel=medany".into()));
     if !invocation.omits_headers {
         added.push(joined("-isystem", &tools::picolibc()?.join("include")));
     }
+    let settings = Settings {
+        layout: invocation.layout,
+        plain_constants: invocation.plain_constants,
+        checks_everything: !invocation.memories.plain_regions.is_empty(),
+    };
     let policy = invocation
         .policies
         .first()
-        .map(|policy| policy::compile(cache, &libraries, policy))
+        .map(|policy| policy::compile(cache, &libraries, policy, settings))
         .transpose()?;
     if let Some(directory) = &policy {
+        if invocation.allows_misaligned && invocation.layout == Layout::Interleaved {
+            bail!(
+                "the interleaved layout needs aligned accesses: remove -mno-strict-align, or use --layout=split"
+            );
+        }
         if invocation.allows_misaligned && !policy::read_plan(directory)?.is_bytewise {
             bail!(
                 "a whole-word codec needs aligned accesses: remove -mno-strict-align, or use a codec with ML_BYTEWISE"
@@ -119,10 +159,24 @@ fn prepare(
         cache: cache.root.clone(),
         libraries,
         policy,
+        given_files: given_files(invocation),
+        status_file: status_file.to_owned(),
+        seed: invocation.seed,
+        memories: invocation.memories.clone(),
+        uses_gnu_linker: invocation.uses_gnu_linker,
         reserved: invocation.reserved,
         adds_start_file: !invocation.omits_start_files,
         adds_libraries: !invocation.omits_libraries,
     })
+}
+
+/// The request travels in the environment, which has no room for very many.
+fn given_files(invocation: &Invocation) -> Vec<PathBuf> {
+    const BYTE_LIMIT: usize = 30_000;
+    let names = invocation.for_clang.iter().filter_map(|argument| argument.to_str());
+    let names: Vec<&str> = names.filter(|name| !name.starts_with('-')).collect();
+    let fit = names.iter().map(|name| name.len() + 3).sum::<usize>() < BYTE_LIMIT;
+    names.into_iter().filter(|_| fit).map(PathBuf::from).collect()
 }
 
 /// The plugin learns from debug information which objects are volatile, and then drops as much of

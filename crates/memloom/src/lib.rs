@@ -30,9 +30,12 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Compile and link as clang does, for RV32 with picolibc, under a policy
+    /// Compile and link as clang does, for bare-metal RISC-V with picolibc, under a policy
     #[command(disable_help_flag = true)]
     Cc,
+    /// The same as clang++ does, for freestanding C++
+    #[command(name = "c++", disable_help_flag = true)]
+    Cplusplus,
     /// Run a program on QEMU, and exit with its status
     Run {
         program: PathBuf,
@@ -68,32 +71,42 @@ impl std::error::Error for Reported {}
 
 /// `implied` is the subcommand that the program's name stands for.
 pub fn main(implied: Option<&str>) -> ExitCode {
-    let given = std::env::args_os().skip(1);
+    let mut given = std::env::args_os();
+    // Cargo allows no `+` in a binary's name, so `memloom-c++` is a link to `memloom`.
+    let is_for_cplusplus =
+        given.next().is_some_and(|name| Path::new(&name).ends_with("memloom-c++"));
+    let implied = if is_for_cplusplus { Some("c++") } else { implied };
     let outcome = match std::env::var(link::Request::VARIABLE) {
         Ok(request) => link::link(&request, given.collect()).map(|()| 0),
         Err(_) => dispatch(implied.map(OsString::from).into_iter().chain(given).collect()),
     };
-    ExitCode::from(outcome.unwrap_or_else(|error| {
-        if let Some(Reported(status)) = error.downcast_ref() {
-            return *status;
-        }
-        let cause = error.downcast_ref::<std::io::Error>();
-        if cause.is_none_or(|cause| cause.kind() != ErrorKind::BrokenPipe) {
-            eprintln!("memloom: error: {error:#}");
-        }
-        1
-    }))
+    ExitCode::from(outcome.unwrap_or_else(|error| report(&error)))
+}
+
+/// Returns the status to exit with.
+fn report(error: &anyhow::Error) -> u8 {
+    if let Some(Reported(status)) = error.downcast_ref() {
+        return *status;
+    }
+    let cause = error.downcast_ref::<std::io::Error>();
+    if cause.is_none_or(|cause| cause.kind() != ErrorKind::BrokenPipe) {
+        eprintln!("memloom: error: {error:#}");
+    }
+    1
 }
 
 fn dispatch(mut arguments: Vec<OsString>) -> Result<u8> {
     // What follows `cc` is clang's language, which clap must not touch.
-    let for_clang = arguments.split_off(if arguments.first().is_some_and(|first| first == "cc") {
-        1
-    } else {
-        arguments.len()
-    });
+    let for_clang = arguments.split_off(
+        if arguments.first().is_some_and(|first| first == "cc" || first == "c++") {
+            1
+        } else {
+            arguments.len()
+        },
+    );
     match Arguments::parse_from(["memloom".into()].into_iter().chain(arguments)).command {
-        Command::Cc => cc::cc(for_clang).map(|()| 0),
+        Command::Cc => cc::cc(for_clang, false).map(|()| 0),
+        Command::Cplusplus => cc::cc(for_clang, true).map(|()| 0),
         Command::Run { program, stats: false, arguments } => run::on_qemu(&program, &arguments),
         Command::Run { program, stats: true, arguments } => run::with_counts(&program, &arguments),
         Command::Audit { program, json } => {

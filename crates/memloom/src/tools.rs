@@ -14,6 +14,8 @@ pub struct Tool {
 
 pub const CLANG: Tool = Tool { program: "clang-22", package: "clang-22" };
 pub const LLD: Tool = Tool { program: "ld.lld-22", package: "lld-22" };
+const GNU_LD: Tool =
+    Tool { program: "riscv64-unknown-elf-ld", package: "binutils-riscv64-unknown-elf" };
 pub const STRIP: Tool = Tool { program: "llvm-strip-22", package: "llvm-22" };
 pub const QEMU_32: Tool = Tool { program: "qemu-system-riscv32", package: "qemu-system-misc" };
 pub const QEMU_64: Tool = Tool { program: "qemu-system-riscv64", package: "qemu-system-misc" };
@@ -39,6 +41,10 @@ impl Tool {
         command.env_remove(crate::link::Request::VARIABLE);
         Ok(command)
     }
+}
+
+pub fn linker(is_gnu: bool) -> Tool {
+    if is_gnu { GNU_LD } else { LLD }
 }
 
 fn missing(what: &str, package: &str) -> String {

@@ -5,20 +5,24 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+#[derive(Clone)]
 pub enum Argument {
     /// An input, or a library that has been looked up.
     File(PathBuf),
     Other(OsString),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct LinkCommand {
-    /// Without the output, the entry, and the option to strip.
+    /// Without the output, the entry, the scripts, and the option to strip.
     pub arguments: Vec<Argument>,
     pub output: PathBuf,
     pub entry: Option<OsString>,
     pub strips: bool,
-    pub has_script: bool,
+    pub scripts: Vec<PathBuf>,
+    /// Where libraries and scripts are looked for.
+    pub directories: Vec<PathBuf>,
+    pub map_file: Option<PathBuf>,
     pub is_relocatable: bool,
     /// It asks for the version or for help, and links nothing.
     pub only_asks: bool,
@@ -106,10 +110,14 @@ impl LinkCommand {
                     command.push(crate::tools::joined("-l", Path::new(value)));
                     passes = false;
                 }
-                "T" | "script" => command.has_script = true,
+                "T" | "script" => {
+                    command.scripts.push(value.into());
+                    passes = false;
+                }
+                "Map" => command.map_file = Some(value.into()),
                 _ => {}
             }
-            if matches!(name, "T" | "script" | "shared" | "pie" | "relax-gp" | "x" | "discard-all")
+            if matches!(name, "shared" | "pie" | "relax-gp" | "x" | "discard-all")
                 || name == "oformat" && value == "binary"
             {
                 command.unsupported_with_policy = Some(argument.to_string_lossy().into_owned());
@@ -138,11 +146,23 @@ impl LinkCommand {
                 command.arguments[position] = Argument::File(path);
             }
         }
+        command.directories = directories;
         Ok(command)
     }
 
     pub fn push(&mut self, argument: OsString) {
         self.arguments.push(Argument::Other(argument));
+    }
+
+    pub fn push_group(&mut self, archives: impl IntoIterator<Item = PathBuf>) {
+        self.push("--start-group".into());
+        self.arguments.extend(archives.into_iter().map(Argument::File));
+        self.push("--end-group".into());
+    }
+
+    /// As with GCC these come last, so that a script sees every `--defsym`.
+    pub fn script_arguments(&self) -> Vec<OsString> {
+        self.scripts.iter().map(|script| crate::tools::joined("--script=", script)).collect()
     }
 
     pub fn to_arguments(&self) -> Vec<OsString> {

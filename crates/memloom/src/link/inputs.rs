@@ -1,18 +1,22 @@
-//! Checks the link's objects and archives, and puts rewritten copies in the place of some.
+//! Reads the link's objects and archives once, checks them, and puts rewritten copies in the place
+//! of some.
 
-use super::Request;
 use super::command::Argument;
+use super::{Request, sizes};
 use crate::cache::{Cache, Key};
+use crate::runtime;
 use anyhow::{Context, Result, bail};
 use memloom_codec::Plan;
 use memloom_objects::archive::{self, Member};
 use memloom_objects::elf::Object;
 use memloom_objects::rewrite::{Options, rewrite};
-use memloom_records::{STAMP_SECTION, Stamp};
+use memloom_objects::{PlainUses, plain_uses};
+use memloom_records::{CONTAINED_SECTION, FIXED_ADDRESS_ESCAPES, STAMP_SECTION, Stamp, symbols};
+use memloom_riscv::Xlen;
 use memloom_weaver::RegisterSet;
-use object::read::elf::ElfFile32;
-use object::{LittleEndian, Object as _, ObjectSection};
+use object::{Object as _, ObjectSection};
 use rayon::prelude::*;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
@@ -22,7 +26,7 @@ pub struct Preparer<'a> {
     pub plan: Option<&'a Plan>,
     /// A link that yields another object leaves the rewriting to the last one.
     pub weaves: bool,
-    /// The directory of memloom's own inputs, which are ready as they are.
+    /// The directory of memloom's own inputs.
     pub support: &'a Path,
     pub scratch: &'a Path,
 }
@@ -35,32 +39,125 @@ fn is_archive(contents: &[u8]) -> bool {
     contents.starts_with(b"!<arch>\n") || contents.starts_with(b"!<thin>\n")
 }
 
-/// What has become of a file.
-#[derive(Default)]
-struct Prepared {
-    replacement: Option<Vec<u8>>,
-    has_bitcode: bool,
+/// What cannot be read has none; the rewriter or the linker will speak of it.
+fn stamps(contents: &[u8]) -> Result<Vec<Stamp>> {
+    if is_bitcode(contents) {
+        return Ok(Stamp::find_in_bitcode(contents)?);
+    }
+    let mut stamps = Vec::new();
+    if let Ok(file) = object::File::parse(contents) {
+        for section in file.sections().filter(|section| section.name() == Ok(STAMP_SECTION)) {
+            stamps.extend(Stamp::parse_all(section.data()?)?);
+        }
+    }
+    Ok(stamps)
+}
+
+/// Each part of a merged object lists the names that it contains, but another part may let the
+/// same ones escape.
+pub fn forget_containment(merged: &[u8]) -> Result<Vec<u8>> {
+    let mut object = Object::parse(merged)?;
+    for list in object.sections.iter_mut().filter(|section| section.name == CONTAINED_SECTION) {
+        let escapes =
+            list.data.split(|&byte| byte == 0).any(|it| it == FIXED_ADDRESS_ESCAPES.as_bytes());
+        list.data = if escapes { format!("{FIXED_ADDRESS_ESCAPES}\0").into() } else { vec![0] };
+    }
+    Ok(object.write()?)
+}
+
+/// An object file, or an archive's member.
+struct Unit {
+    member: Member<'static>,
+    /// As messages call it.
+    name: String,
+    /// Only if it is machine code that this link may change.
+    object: Option<Object>,
+}
+
+pub struct Input {
+    path: PathBuf,
+    is_archive: bool,
+    units: Vec<Unit>,
+}
+
+impl Input {
+    pub fn has_bitcode(&self) -> bool {
+        self.units.iter().any(|unit| is_bitcode(&unit.member.data))
+    }
+
+    fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.units.iter().filter_map(|unit| unit.object.as_ref())
+    }
+
+    /// Both this and `edit` return whether anything changed.
+    fn change(
+        &mut self,
+        edit: impl Fn(&mut Object, &str) -> Result<bool, memloom_objects::Error> + Sync,
+    ) -> Result<bool> {
+        let changes = in_parallel(self.units.iter_mut().collect(), |unit| {
+            let Some(mut object) = unit.object.take() else { return Ok(false) };
+            let rewritten = edit(&mut object, &unit.name)
+                .and_then(|has_changed| has_changed.then(|| object.write()).transpose())
+                .with_context(|| format!("cannot rewrite {}", unit.name))?;
+            Ok(rewritten.map(|bytes| unit.member.data = bytes.into()).is_some())
+        })?;
+        Ok(changes.contains(&true))
+    }
+
+    fn to_bytes(&self) -> Result<Vec<u8>> {
+        let members = self.units.iter().map(|unit| &unit.member);
+        if !self.is_archive {
+            return Ok(members.flat_map(|member| member.data.iter().copied()).collect());
+        }
+        let borrowed = members.map(|it| Member { name: it.name.clone(), data: (&*it.data).into() });
+        Ok(archive::write(&borrowed.collect::<Vec<_>>())?)
+    }
+}
+
+/// What the rest of the link must know of the inputs' sections.
+pub struct Findings {
+    /// The names of those that hold code.
+    pub code_sections: HashSet<String>,
+    /// Some are plain, besides the runtime's.
+    pub has_plain_objects: bool,
+}
+
+impl Findings {
+    pub fn of(inputs: &[Input]) -> Self {
+        let sections = || inputs.iter().flat_map(Input::objects).flat_map(|it| &it.sections);
+        Self {
+            code_sections: sections().filter(|it| it.is_code()).map(|it| it.name.clone()).collect(),
+            has_plain_objects: sections()
+                .any(|section| section.name.starts_with(symbols::PLAIN_SECTION_PREFIX)),
+        }
+    }
+}
+
+/// Collected in order, so that of several errors the first is the one reported.
+fn in_parallel<Item: Send, Output: Send>(
+    items: Vec<Item>,
+    work: impl Fn(Item) -> Result<Output> + Sync + Send,
+) -> Result<Vec<Output>> {
+    items.into_par_iter().map(work).collect::<Vec<_>>().into_iter().collect()
+}
+
+fn files(arguments: &mut [Argument]) -> impl Iterator<Item = &mut PathBuf> {
+    arguments.iter_mut().filter_map(|argument| match argument {
+        Argument::File(path) => Some(path),
+        Argument::Other(_) => None,
+    })
 }
 
 impl Preparer<'_> {
-    /// Returns whether any input is or holds bitcode.
-    pub fn prepare(&self, arguments: &mut [Argument]) -> Result<bool> {
-        let files = arguments.iter_mut().filter_map(|argument| match argument {
-            Argument::File(path) if !path.starts_with(self.support) => Some(path),
-            _ => None,
+    pub fn read_all(&self, arguments: &mut [Argument]) -> Result<Vec<Input>> {
+        let reads_library = self.weaves && self.plan.is_some_and(Plan::has_optional_checks);
+        let mut seen = HashSet::new();
+        let wanted = files(arguments).filter(|path| match path.strip_prefix(self.support) {
+            Ok(own) => reads_library && own == runtime::LIBRARY,
+            Err(_) => !self.is_library(path),
         });
-        let (libraries, others): (Vec<_>, Vec<_>) = files.partition(|path| self.is_library(path));
-        // One after another: a pool thread that took up a second while it held the lock of the
-        // first could deadlock with another link.
-        libraries.into_iter().try_for_each(|path| self.prepare_library(path))?;
-        let prepare = |path: &mut PathBuf| {
-            let Prepared { replacement, has_bitcode } = self.contents(path, false)?;
-            replacement.map(|contents| self.replace(path, &contents)).transpose()?;
-            Ok(has_bitcode)
-        };
-        // Collected in order, so that of several errors the first is the one reported.
-        let outcomes: Vec<Result<bool>> = others.into_par_iter().map(prepare).collect();
-        outcomes.into_iter().try_fold(false, |any, outcome| Ok(outcome? || any))
+        let paths = wanted.map(|path| path.clone()).filter(|path| seen.insert(path.clone()));
+        in_parallel(paths.collect(), |path| self.read(path, self.weaves))
     }
 
     fn is_library(&self, path: &Path) -> bool {
@@ -70,132 +167,190 @@ impl Preparer<'_> {
             .any(|directory| path.parent() == Some(directory))
     }
 
-    fn prepare_library(&self, path: &mut PathBuf) -> Result<()> {
-        if let Some(plan) = self.plan.filter(|_| self.weaves) {
-            let name = PathBuf::from(path.file_name().unwrap_or_default());
-            let key = Key::of_this_build()?.file(path)?.bytes(serde_json::to_vec(&plan.codec)?);
-            let entry = self.cache.entry(
-                "library",
-                key.bytes(self.request.reserved.to_le_bytes()),
-                |entry| {
-                    let contents = self
-                        .contents(path, true)?
-                        .replacement
-                        .map_or_else(|| crate::read(path), Ok)?;
-                    crate::write(&entry.join(&name), contents)
-                },
-            )?;
-            *path = entry.join(name);
-        }
-        Ok(())
-    }
-
-    /// The copy keeps the file's name, which shows in the linker's messages.
-    fn replace(&self, path: &mut PathBuf, contents: &[u8]) -> Result<()> {
-        *path =
-            tempfile::tempdir_in(self.scratch)?.keep().join(path.file_name().unwrap_or_default());
-        crate::write(path, contents)
-    }
-
-    fn contents(&self, path: &Path, is_library: bool) -> Result<Prepared> {
-        let contents = crate::read(path)?;
-        let name = path.display();
-        if !is_archive(&contents) {
-            return self.object(&contents, &name.to_string(), is_library);
-        }
-        let mut members = archive::read(&contents, path).with_context(|| name.to_string())?;
-        let prepare = |member: &Member| {
-            self.object(&member.data, &format!("{name}({})", member.name), is_library)
+    fn read(&self, path: PathBuf, parses: bool) -> Result<Input> {
+        let (contents, shown) = (crate::read(&path)?, self.name_of(&path).display().to_string());
+        let is_archive = is_archive(&contents);
+        let members = match is_archive {
+            true => (archive::read(&contents, &path).with_context(|| shown.clone())?.into_iter())
+                .map(|member| Member { name: member.name, data: member.data.into_owned().into() })
+                .collect(),
+            false => vec![Member { name: String::new(), data: contents.into() }],
         };
-        let outcomes: Vec<Result<Prepared>> = members.par_iter().map(prepare).collect();
-        let (mut has_changed, mut has_bitcode) = (false, false);
-        for (member, outcome) in members.iter_mut().zip(outcomes) {
-            let prepared = outcome?;
-            has_bitcode |= prepared.has_bitcode;
-            if let Some(replacement) = prepared.replacement {
-                (member.data, has_changed) = (replacement.into(), true);
-            }
-        }
-        Ok(Prepared {
-            replacement: has_changed.then(|| archive::write(&members)).transpose()?,
-            has_bitcode,
-        })
+        let units = in_parallel(members, |member| {
+            let name = if is_archive { format!("{shown}({})", member.name) } else { shown.clone() };
+            let is_elf = member.data.starts_with(&object::elf::ELFMAG);
+            self.check_stamps(&member.data, &name)?;
+            let object = (is_elf && parses).then(|| Object::parse(&member.data)).transpose();
+            let object = object.with_context(|| format!("cannot rewrite {name}"))?;
+            Ok(Unit { member, name, object })
+        })?;
+        Ok(Input { path, is_archive, units })
     }
 
-    fn object(&self, contents: &[u8], name: &str, is_library: bool) -> Result<Prepared> {
-        if !contents.starts_with(&object::elf::ELFMAG) {
-            return Ok(Prepared { replacement: None, has_bitcode: is_bitcode(contents) });
-        }
-        self.check_stamps(contents, &name)?;
-        let Some(plan) = self.plan.filter(|_| self.weaves) else { return Ok(Prepared::default()) };
-        let options = Options {
-            codec: &plan.codec,
-            name,
-            is_library,
-            reserved: RegisterSet(self.request.reserved),
-        };
-        let rewritten = Object::parse(contents).and_then(|mut object| {
-            rewrite(&mut object, &options)?.then(|| object.write()).transpose()
-        });
-        Ok(Prepared {
-            replacement: rewritten.with_context(|| format!("cannot rewrite {name}"))?,
-            has_bitcode: false,
-        })
-    }
-
-    /// What cannot be read as RV32 has no stamp; the rewriter or the linker will speak of it.
-    pub fn check_stamps(&self, elf: &[u8], name: &dyn Display) -> Result<()> {
-        let Ok(file) = ElfFile32::<LittleEndian>::parse(elf) else { return Ok(()) };
-        for section in file.sections().filter(|section| section.name() == Ok(STAMP_SECTION)) {
-            for stamp in Stamp::parse_all(section.data()?).with_context(|| name.to_string())? {
-                let built = format!(
-                    "{name} has code built with --policy={} --layout={}",
-                    stamp.name, stamp.layout
-                );
-                match self.plan.map(|plan| &plan.stamp) {
-                    Some(own) if own.links_with(&stamp) => {}
-                    Some(own) if own.name == stamp.name => {
-                        bail!("{built}, but the policy has changed since; compile it again")
-                    }
-                    Some(own) => bail!(
+    pub fn check_stamps(&self, contents: &[u8], name: &dyn Display) -> Result<()> {
+        for stamp in stamps(contents).with_context(|| name.to_string())? {
+            let built = format!(
+                "{name} has code built with --policy={} --layout={}",
+                stamp.name, stamp.layout
+            );
+            match self.plan.map(|plan| &plan.stamp) {
+                Some(own) if own.links_with(&stamp) => {}
+                Some(own) if own.name == stamp.name && own.layout == stamp.layout => bail!(
+                    "{built}, but the policy has changed since, or the use of --plain-constants or --plain-region has; compile it again"
+                ),
+                Some(own) => {
+                    bail!(
                         "{built}, but this link has --policy={} --layout={}",
                         own.name,
                         own.layout
-                    ),
-                    None => {
-                        bail!("{built}, but this link has no policy; add --policy={}", stamp.name)
-                    }
+                    )
                 }
+                None => bail!("{built}, but this link has no policy; add --policy={}", stamp.name),
             }
         }
         Ok(())
+    }
+
+    /// An object that clang made for this link goes by the name of its source: `STEM-XXXXXX.o`
+    /// comes from `STEM.c`.
+    fn name_of<'name>(&'name self, path: &'name Path) -> &'name Path {
+        let stem = path.file_stem().and_then(|stem| Some(stem.to_str()?.rsplit_once('-')?.0));
+        let given = &self.request.given_files;
+        let mut sources = given.iter().filter(|file| {
+            stem.is_some_and(|stem| file.file_stem().is_some_and(|it| it == stem))
+                && file.extension().is_some_and(|kind| kind != "o" && kind != "a")
+        });
+        match (sources.next(), sources.next()) {
+            (Some(source), None) if !given.iter().any(|file| file == path) => source,
+            _ => path,
+        }
     }
 
     /// Takes all bitcode out of the link, and puts `objects` where the first of it was.
     pub fn replace_bitcode(
         &self,
         arguments: &mut Vec<Argument>,
+        inputs: &mut Vec<Input>,
         objects: Vec<PathBuf>,
     ) -> Result<()> {
         let mut compiled: Vec<Argument> = objects.into_iter().map(Argument::File).collect();
-        self.prepare(&mut compiled)?;
-        for mut argument in std::mem::take(arguments) {
-            if let Argument::File(path) = &mut argument
-                && !path.starts_with(&self.cache.root)
-            {
-                let contents = crate::read(path)?;
-                if is_bitcode(&contents) {
-                    arguments.append(&mut compiled);
-                    continue;
-                } else if is_archive(&contents) {
-                    let mut members = archive::read(&contents, path)?;
-                    if members.extract_if(.., |member| is_bitcode(&member.data)).count() > 0 {
-                        arguments.append(&mut compiled);
-                        self.replace(path, &archive::write(&members)?)?;
-                    }
-                }
+        let added = self.read_all(&mut compiled)?;
+        for mut input in inputs.extract_if(.., |input| input.has_bitcode()).collect::<Vec<_>>() {
+            let path = input.path.clone();
+            let is_this = |it: &Argument| matches!(it, Argument::File(file) if *file == path);
+            let position = arguments.iter().position(is_this).unwrap_or(arguments.len());
+            arguments.splice(position..position, compiled.drain(..));
+            if input.is_archive {
+                input.units.retain(|unit| !is_bitcode(&unit.member.data));
+                input.path = self.write_copy(&input)?;
+                files(arguments)
+                    .filter(|it| **it == path)
+                    .for_each(|it| it.clone_from(&input.path));
+                inputs.push(input);
+            } else {
+                arguments.retain(|argument| !is_this(argument));
             }
-            arguments.push(argument);
+        }
+        inputs.extend(added);
+        Ok(())
+    }
+
+    /// The copy keeps the file's name, which shows in the linker's messages.
+    fn write_copy(&self, input: &Input) -> Result<PathBuf> {
+        let directory = tempfile::tempdir_in(self.scratch)?.keep();
+        let path = directory.join(input.path.file_name().unwrap_or_default());
+        crate::write(&path, input.to_bytes()?)?;
+        Ok(path)
+    }
+
+    /// Whether the address of a plain object may reach an ordinary access.
+    fn lets_plain_address_escape(&self, inputs: &[Input]) -> bool {
+        // The compiler took the objects of these for protected ones, and did not follow them.
+        if !self.request.memories.plain_sections.is_empty() {
+            return true;
+        }
+        let uses: Vec<(bool, PlainUses)> = (inputs.par_iter())
+            .flat_map(|input| {
+                let is_users = !input.path.starts_with(self.support);
+                let objects = input.units.par_iter().filter_map(|unit| unit.object.as_ref());
+                objects.map(move |object| (is_users, plain_uses(object)))
+            })
+            .collect();
+        let defined: HashSet<&String> = uses.iter().flat_map(|(_, uses)| &uses.defined).collect();
+        let mut users = uses.iter().filter(|(is_users, _)| *is_users);
+        users.any(|(_, it)| it.escapes || it.uncontained.iter().any(|name| defined.contains(name)))
+    }
+
+    /// Weaves all machine code that is not woven yet. `boot_at` is the entry, if the runtime is not.
+    pub fn weave(
+        &self,
+        plan: &Plan,
+        arguments: &mut [Argument],
+        inputs: Vec<Input>,
+        boot_at: Option<&str>,
+    ) -> Result<()> {
+        let drops_optional_checks =
+            plan.has_optional_checks() && !self.lets_plain_address_escape(&inputs);
+        let unchecked = drops_optional_checks.then(|| plan.codec.without_optional_checks());
+        let options = Options {
+            target: &plan.target,
+            codec: unchecked.as_ref().unwrap_or(&plan.codec),
+            name: "",
+            is_library: false,
+            reserved: RegisterSet(self.request.reserved),
+            boot_at,
+            drops_optional_checks,
+        };
+        self.prepare_libraries(arguments, Some(&options))?;
+        let copies = in_parallel(inputs, |mut input| {
+            let has_changed =
+                input.change(|object, name| rewrite(object, &Options { name, ..options }))?;
+            let copy = has_changed.then(|| self.write_copy(&input)).transpose()?;
+            Ok(copy.map(|copy| (input.path, copy)))
+        })?;
+        let copies: HashMap<_, _> = copies.into_iter().flatten().collect();
+        for path in files(arguments) {
+            if let Some(copy) = copies.get(path) {
+                path.clone_from(copy);
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts copies from the cache in the place of the prebuilt libraries, woven if there are
+    /// options for that.
+    pub fn prepare_libraries(
+        &self,
+        arguments: &mut [Argument],
+        options: Option<&Options>,
+    ) -> Result<()> {
+        let is_64_bit = self.request.libraries.isa.xlen == Xlen::Rv64;
+        // One after another: a pool thread that took up a second while it held the lock of the
+        // first could deadlock with another link.
+        for path in
+            files(arguments).filter(|it| (is_64_bit || options.is_some()) && self.is_library(it))
+        {
+            let name = PathBuf::from(path.file_name().unwrap_or_default());
+            // Only a start-up file can hold the entry, so all programs share a copy of an archive.
+            let is_object = name.extension().is_some_and(|kind| kind == "o");
+            let options = options.map(|options| Options {
+                is_library: true,
+                boot_at: options.boot_at.filter(|_| is_object),
+                drops_optional_checks: false,
+                ..*options
+            });
+            let shape = options.as_ref().map(|it| (it.target, it.codec, it.boot_at, it.reserved.0));
+            let key = Key::of_this_build()?.file(path)?.bytes(serde_json::to_vec(&shape)?);
+            let entry = self.cache.entry("library", key, |entry| {
+                let mut library = self.read(path.clone(), true)?;
+                library.change(|object, name| {
+                    let has_changed = is_64_bit && sizes::make_absolute(object);
+                    let weave = |options: &Options| rewrite(object, &Options { name, ..*options });
+                    Ok(options.as_ref().map_or(Ok(false), weave)? || has_changed)
+                })?;
+                crate::write(&entry.join(&name), library.to_bytes()?)
+            })?;
+            *path = entry.join(name);
         }
         Ok(())
     }

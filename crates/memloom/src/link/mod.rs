@@ -1,23 +1,49 @@
-//! The linker that clang calls: lld, with the libraries added, and under a policy with the object
-//! rewriter before it, and the image encoder and the audit after it.
+//! The linker that clang calls: lld or GNU ld, with the libraries added, and under a policy with the
+//! object rewriter before it, and the image encoder and the audit after it.
 
+mod board;
+mod cells;
 mod command;
 mod inputs;
+mod linker;
+pub mod memories;
 mod memory_map;
+mod program;
+mod script;
+mod sizes;
+mod user_script;
 
 use crate::architecture::Libraries;
 use crate::cache::Cache;
 use crate::tools::{self, joined};
 use crate::{policy, runtime};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use board::Board;
 use command::{Argument, LinkCommand};
-use inputs::Preparer;
+use inputs::{Findings, Input, Preparer};
+use linker::Linker;
+use memloom_codec::{Encoder, Plan, Settings};
+use memloom_riscv::Xlen;
+use memories::Memories;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::fs::Permissions;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use user_script::UserScript;
+
+/// picolibc forms the addresses of these from the pc. On RV64 that cannot give zero above 2 GiB,
+/// and lld, unlike GNU ld, does not mend it. So they must be defined.
+const WEAK_IN_PICOLIBC: [&str; 7] = [
+    "_init",
+    "_fini",
+    "__call_exitprocs",
+    "getentropy",
+    "gettimeofday",
+    "__semihost_creat_time",
+    "__semihost_write_time",
+];
 
 /// What `memloom cc` tells the link, through clang.
 #[derive(Serialize, Deserialize)]
@@ -26,6 +52,14 @@ pub struct Request {
     pub libraries: Libraries,
     /// The directory of the compiled policy.
     pub policy: Option<PathBuf>,
+    /// The files on the command line, to name in messages.
+    pub given_files: Vec<PathBuf>,
+    /// The link writes its failure's status here and tells clang of none, for clang would delete
+    /// an older output.
+    pub status_file: PathBuf,
+    pub seed: u64,
+    pub memories: Memories,
+    pub uses_gnu_linker: bool,
     pub reserved: u32,
     pub adds_start_file: bool,
     pub adds_libraries: bool,
@@ -37,56 +71,113 @@ impl Request {
 
 pub fn link(request: &str, arguments: Vec<OsString>) -> Result<()> {
     let request: Request = serde_json::from_str(request).context("unreadable request to link")?;
-    let cache = Cache::at(request.cache.clone());
+    serve(&request, arguments)
+        .or_else(|error| crate::write(&request.status_file, [crate::report(&error)]))
+}
+
+fn serve(request: &Request, arguments: Vec<OsString>) -> Result<()> {
     let Libraries { picolibc, gcc, .. } = &request.libraries;
     let mut command = LinkCommand::parse(arguments, [picolibc, gcc])?;
     if command.only_asks {
-        return tools::run_with(&mut tools::LLD.command()?, &command.to_arguments());
+        let mut linker = tools::linker(request.uses_gnu_linker).command()?;
+        return tools::run_with(&mut linker, &command.to_arguments());
     }
+    let scratch = tempfile::tempdir().context("cannot make a temporary directory")?;
+    let linker = Linker::new(request.uses_gnu_linker, scratch.path());
+    let outcome = build(request, &mut command, &linker);
+    linker.show_messages();
+    let mut program = outcome?;
+    if command.strips {
+        let file = linker.provide("stripped", &program)?;
+        tools::run(tools::STRIP.command()?.arg(&file))?;
+        program = crate::read(&file)?;
+    }
+    install(&program, &command.output, if command.is_relocatable { 0o666 } else { 0o777 })
+}
+
+fn build(request: &Request, command: &mut LinkCommand, linker: &Linker) -> Result<Vec<u8>> {
+    let cache = Cache::at(request.cache.clone());
     let plan = request.policy.as_deref().map(policy::read_plan).transpose()?;
     let support = match &request.policy {
         Some(directory) => directory.clone(),
         None => runtime::plain(&cache, &request.libraries)?,
     };
     if !command.is_relocatable {
-        complete(&mut command, &request, &support)?;
+        complete(command, request, &support)?;
     }
-    let scratch = tempfile::tempdir().context("cannot make a temporary directory")?;
-    let weaves = plan.is_some() && !command.is_relocatable;
     let preparer = Preparer {
-        request: &request,
+        request,
         cache: &cache,
         plan: plan.as_ref(),
-        weaves,
+        weaves: plan.is_some() && !command.is_relocatable,
         support: &support,
-        scratch: scratch.path(),
+        scratch: linker.scratch,
     };
-    let has_bitcode = preparer.prepare(&mut command.arguments)?;
-    let linked = scratch.path().join("program");
-    if has_bitcode && plan.is_some() {
-        command.push(joined("--load-pass-plugin=", &tools::plugin()?));
+    let inputs = preparer.read_all(&mut command.arguments)?;
+    if inputs.iter().any(Input::has_bitcode) {
+        ensure!(!linker.is_gnu, "GNU ld cannot link bitcode: remove -flto, or use -fuse-ld=lld");
+        if plan.is_some() {
+            command.push(joined("--load-pass-plugin=", &tools::plugin()?));
+        }
     }
-    if has_bitcode && weaves {
-        compile_bitcode(&mut command, &preparer, &linked)?;
+    match &plan {
+        Some(plan) if preparer.weaves => protect(plan, command, inputs, &preparer, linker),
+        _ => {
+            preparer.prepare_libraries(&mut command.arguments, None)?;
+            let linked = match command.is_relocatable || !command.scripts.is_empty() {
+                true => linker.link(command, &command.script_arguments())?,
+                false => board(request, None)?.link(linker, command)?.bytes,
+            };
+            preparer.check_stamps(&linked, &command.output.display())?;
+            if plan.is_some() { inputs::forget_containment(&linked) } else { Ok(linked) }
+        }
     }
-    lld(&command, &linked, [])?;
-
-    let mut program = crate::read(&linked)?;
-    preparer.check_stamps(&program, &command.output.display())?;
-    if weaves {
-        let code = memory_map::check(&program)?;
-        memloom_codec::encode_image(&mut program, &code)?;
-        audit(&program, &command.output)?;
-    }
-    if command.strips {
-        crate::write(&linked, &program)?;
-        tools::run(tools::STRIP.command()?.arg(&linked))?;
-        program = crate::read(&linked)?;
-    }
-    install(&program, &command.output, if command.is_relocatable { 0o666 } else { 0o777 })
 }
 
-/// Adds the start-up file, the libraries and the board's script, as far as they are wanted.
+fn board<'a>(request: &'a Request, protection: Option<&'a Settings>) -> Result<Board<'a>> {
+    Board::new(&request.memories, protection, request.libraries.isa.xlen.bytes().into())
+}
+
+fn protect(
+    plan: &Plan,
+    command: &mut LinkCommand,
+    mut inputs: Vec<Input>,
+    preparer: &Preparer,
+    linker: &Linker,
+) -> Result<Vec<u8>> {
+    let (request, settings) = (preparer.request, &plan.settings);
+    let script = (!command.scripts.is_empty())
+        .then(|| UserScript::read(command, &request.memories, settings))
+        .transpose()?;
+    if inputs.iter().any(Input::has_bitcode) {
+        let arguments = match &script {
+            Some(script) => script.survey_arguments(linker, command)?,
+            None => board(request, Some(settings))?.arguments(linker, &[])?,
+        };
+        let mut unwoven = command.clone();
+        preparer.prepare_libraries(&mut unwoven.arguments, None)?;
+        let objects = compile_bitcode(&unwoven, linker, arguments)?;
+        preparer.replace_bitcode(&mut command.arguments, &mut inputs, objects)?;
+    }
+    let findings = Findings::of(&inputs);
+    let boot_at = script.as_ref().map(|script| script.entry.as_str());
+    preparer.weave(plan, &mut command.arguments, inputs, boot_at)?;
+    let program = match &script {
+        Some(script) => script.link(linker, command, &findings)?,
+        None => board(request, Some(settings))?.link(linker, command)?,
+    };
+    preparer.check_stamps(&program.bytes, &command.output.display())?;
+    for name in &request.memories.plain_sections {
+        if !program.pieces.iter().any(|piece| piece.name == *name) {
+            eprintln!("memloom: warning: --plain-section={name}: the program has no such section");
+        }
+    }
+    let probe = crate::read(&preparer.support.join(policy::PROBE))?;
+    let encoded = cells::encode(program, settings.layout, Encoder::new(&probe, request.seed)?)?;
+    audit(&encoded, &command.output).map(|()| encoded)
+}
+
+/// Adds the runtime, the start-up file and the libraries, as far as they are wanted.
 fn complete(command: &mut LinkCommand, request: &Request, support: &Path) -> Result<()> {
     let Libraries { picolibc, gcc, .. } = &request.libraries;
     if request.policy.is_some()
@@ -97,10 +188,18 @@ fn complete(command: &mut LinkCommand, request: &Request, support: &Path) -> Res
     let mut first = vec![Argument::Other("--gc-sections".into())];
     first.extend(request.policy.is_some().then(|| Argument::File(support.join(policy::RUNTIME))));
     if request.adds_start_file {
-        first.extend([
-            Argument::File(picolibc.join("crt0-semihost.o")),
-            Argument::Other("--wrap=main".into()),
-        ]);
+        first.push(Argument::File(picolibc.join("crt0-semihost.o")));
+        // Without the last two, link-time optimisation takes `main` and its wrapper for unused.
+        let options = ["--wrap=main", "--undefined=__wrap_main", "--undefined=main"];
+        first.extend(options.map(|option| Argument::Other(option.into())));
+    }
+    if request.adds_libraries
+        && request.libraries.isa.xlen == Xlen::Rv64
+        && !request.uses_gnu_linker
+    {
+        first.extend(
+            WEAK_IN_PICOLIBC.map(|name| Argument::Other(format!("--undefined={name}").into())),
+        );
     }
     command.arguments.splice(0..0, first);
     let libraries = [picolibc.join("libc.a"), picolibc.join("libsemihost.a"), gcc.join("libgcc.a")];
@@ -117,47 +216,58 @@ fn complete(command: &mut LinkCommand, request: &Request, support: &Path) -> Res
         command.arguments.iter().position(is_picolibc).unwrap_or(command.arguments.len());
     command.arguments.insert(position, Argument::File(support.join(runtime::LIBRARY)));
     if request.adds_libraries {
-        command.arguments.extend(libraries.map(Argument::File));
-    }
-    match command.entry.take() {
-        entry if !command.has_script => {
-            let mut definition = OsString::from("--defsym=__memloom_program_entry=");
-            definition.push(entry.unwrap_or_else(|| "_start".into()));
-            command.push(definition);
-            command.push(joined("--script=", &support.join(runtime::SCRIPT)));
+        let [libc, others @ ..] = libraries;
+        let own = support.join(runtime::LIBRARY);
+        if request.uses_gnu_linker {
+            // GNU ld never looks back, and ours must answer what libc needs before the others do.
+            command.push_group([own.clone(), libc.clone()]);
+            command.push_group([own, libc].into_iter().chain(others));
+        } else {
+            command.arguments.extend([libc].into_iter().chain(others).map(Argument::File));
         }
-        entry => command
-            .arguments
-            .extend(entry.into_iter().flat_map(|entry| ["-e".into(), entry]).map(Argument::Other)),
+    }
+    if request.policy.is_some() && request.uses_gnu_linker {
+        // GNU ld 2.40 has no narrower way to keep it from addressing data through gp.
+        command.push("--no-relax".into());
+    }
+    if command.scripts.is_empty() {
+        let mut definition = OsString::from("--defsym=__memloom_program_entry=");
+        definition.push(command.entry.as_deref().unwrap_or("_start".as_ref()));
+        command.push(definition);
+    } else if let Some(entry) = command.entry.clone() {
+        command.arguments.extend(["-e".into(), entry].map(Argument::Other));
     }
     Ok(())
 }
 
-fn lld(
-    command: &LinkCommand,
-    output: &Path,
-    more: impl IntoIterator<Item = OsString>,
-) -> Result<()> {
-    let mut arguments = command.to_arguments();
-    arguments.extend(more.into_iter().chain(["-o".into(), output.into()]));
-    tools::run_with(&mut tools::LLD.command()?, &arguments)
-}
-
 /// Link-time optimisation makes its objects inside the linker, out of the rewriter's reach. So one
 /// link makes them, and they replace the bitcode in the real one.
-fn compile_bitcode(command: &mut LinkCommand, preparer: &Preparer, linked: &Path) -> Result<()> {
-    let directory = tempfile::tempdir_in(preparer.scratch)?.keep();
-    lld(command, linked, [joined("--lto-obj-path=", &directory.join("lto.o"))])?;
+fn compile_bitcode(
+    command: &LinkCommand,
+    linker: &Linker,
+    mut arguments: Vec<OsString>,
+) -> Result<Vec<PathBuf>> {
+    let directory = tempfile::tempdir_in(linker.scratch)?.keep();
+    arguments.push(joined("--lto-obj-path=", &directory.join("lto.o")));
+    linker.link(command, &arguments)?;
+    // The compiler's warnings come only this once.
+    linker.show_messages();
     let mut objects: Vec<PathBuf> =
         std::fs::read_dir(&directory)?.flatten().map(|entry| entry.path()).collect();
     objects.retain(|object| object.metadata().is_ok_and(|facts| facts.len() > 0));
     objects.sort_by_key(|object| (object.as_os_str().len(), object.clone()));
-    preparer.replace_bitcode(&mut command.arguments, objects)
+    Ok(objects)
 }
 
 fn audit(program: &[u8], name: &Path) -> Result<()> {
     let report = crate::audit(program, name)?;
-    if !report.passed() {
+    let reasons = report.problems.iter().map(|problem| problem.reason.as_str());
+    let mut refusals: Vec<&str> =
+        reasons.filter_map(|reason| Some(&reason[reason.find("cannot rewrite ")?..])).collect();
+    refusals.dedup();
+    if !refusals.is_empty() {
+        bail!("{}", refusals.join("\nmemloom: error: "));
+    } else if !report.passed() {
         bail!(
             "{} would not be fully protected, so it was not written\n{}",
             name.display(),

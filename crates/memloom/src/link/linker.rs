@@ -1,0 +1,54 @@
+//! Runs lld or GNU ld, as often as it takes to settle the map. Only the last run's warnings show.
+
+use super::command::LinkCommand;
+use crate::tools;
+use anyhow::{Context, Result};
+use std::cell::RefCell;
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+pub struct Linker<'a> {
+    pub is_gnu: bool,
+    pub scratch: &'a Path,
+    messages: RefCell<Vec<u8>>,
+}
+
+impl<'a> Linker<'a> {
+    pub fn new(is_gnu: bool, scratch: &'a Path) -> Self {
+        Self { is_gnu, scratch, messages: RefCell::default() }
+    }
+
+    /// Returns the linked file.
+    pub fn link(&self, command: &LinkCommand, more: &[OsString]) -> Result<Vec<u8>> {
+        let (output, log) = (self.scratch.join("program"), self.scratch.join("messages"));
+        let mut arguments = command.to_arguments();
+        arguments.extend(more.iter().cloned().chain(["-o".into(), output.clone().into()]));
+        let mut linker = tools::linker(self.is_gnu).command()?;
+        linker.stderr(std::fs::File::create(&log).context("cannot make a temporary file")?);
+        let outcome = tools::run_with(&mut linker, &arguments);
+        self.messages.replace(crate::read(&log)?);
+        match outcome {
+            Err(error) if self.is_gnu && !error.is::<crate::Reported>() => Err(error.context(
+                "GNU ld cannot read clang's DWARF 5; if you compile with -g, add -gdwarf-4",
+            )),
+            outcome => outcome.and_then(|()| crate::read(&output)),
+        }
+    }
+
+    /// Writes a file for the link to read.
+    pub fn provide(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<PathBuf> {
+        let path = self.scratch.join(name);
+        crate::write(&path, contents)?;
+        Ok(path)
+    }
+
+    pub fn take_messages(&self) -> String {
+        String::from_utf8_lossy(&self.messages.take()).into_owned()
+    }
+
+    pub fn show_messages(&self) {
+        // With nowhere to write them, the link's outcome still stands.
+        let _ = std::io::stderr().write_all(&self.messages.take());
+    }
+}

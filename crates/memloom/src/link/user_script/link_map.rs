@@ -1,0 +1,93 @@
+//! The input sections of a program, from the linker's map. Nothing else tells where code ends in
+//! an output section that also holds constants.
+
+use crate::link::memories::{Region, includes};
+use crate::link::program::Piece;
+
+pub struct InputSection {
+    pub name: String,
+    pub addresses: Region,
+    output: String,
+}
+
+fn hexadecimal(text: &str) -> Option<u64> {
+    u64::from_str_radix(text.trim_start_matches("0x"), 16).ok()
+}
+
+fn region(start: &str, size: &str) -> Option<Region> {
+    let start = hexadecimal(start)?;
+    Some(start..start.checked_add(hexadecimal(size)?)?)
+}
+
+/// lld writes `VMA LMA SIZE ALIGN`, and then an output section's name or, further in, `FILE:(NAME)`.
+fn of_lld(map: &str) -> Vec<InputSection> {
+    let mut output = "";
+    let parse = |line| {
+        let words: Vec<&str> = str::split_whitespace(line).collect();
+        let [start, _, size, _, .., last] = words[..] else { return None };
+        let Some((_, name)) = last.strip_suffix(')').and_then(|it| it.rsplit_once(":(")) else {
+            let is_output = words.len() == 5 && !line[..line.len() - last.len()].ends_with("  ");
+            output = if is_output { last } else { output };
+            return None;
+        };
+        let name = name.split_once("+0x").map_or(name, |(name, _)| name).to_owned();
+        Some(InputSection { name, addresses: region(start, size)?, output: output.to_owned() })
+    };
+    map.lines().map(str::trim_end).filter_map(parse).collect()
+}
+
+/// GNU ld writes an output section's name at the margin, and ` NAME ADDRESS SIZE FILE` for an input
+/// section, with a new line behind a long name.
+fn of_gnu_ld(map: &str) -> Vec<InputSection> {
+    let (mut sections, mut output) = (Vec::new(), "");
+    let lines: Vec<&str> = map.lines().collect();
+    for pair in lines.windows(2) {
+        let mut words = pair.iter().flat_map(|line| line.split_whitespace());
+        let indent = pair[0].find(|each| each != ' ');
+        match (indent, words.next(), words.next().zip(words.next())) {
+            (Some(0), Some(name), _) => output = name,
+            (Some(1), Some(name), Some((start, size)))
+                if !name.contains(['*', '('])
+                    && start.starts_with("0x")
+                    && size.starts_with("0x") =>
+            {
+                sections.extend(region(start, size).map(|addresses| InputSection {
+                    name: name.to_owned(),
+                    addresses,
+                    output: output.to_owned(),
+                }))
+            }
+            _ => {}
+        }
+    }
+    sections
+}
+
+/// Those that are not empty.
+pub fn input_sections(map: &str, is_gnu: bool) -> Vec<InputSection> {
+    let mut sections = if is_gnu { of_gnu_ld(map) } else { of_lld(map) };
+    sections.retain(|section| !section.addresses.is_empty());
+    sections
+}
+
+impl InputSection {
+    pub fn is_in(&self, piece: &Piece) -> bool {
+        self.output == piece.name && includes(&piece.addresses, &self.addresses)
+    }
+
+    /// As a part of its output section.
+    pub fn to_piece(&self, whole: &Piece, is_code: bool) -> Piece {
+        let offset = self.addresses.start - whole.addresses.start;
+        Piece {
+            name: self.name.clone(),
+            addresses: self.addresses.clone(),
+            load_address: whole.load_address.map(|start| start + offset),
+            alignment: 1,
+            is_code,
+            is_writable: [".data", ".sdata", ".bss", ".sbss"]
+                .iter()
+                .any(|it| self.name.starts_with(it))
+                && !self.name.starts_with(".data.rel.ro"),
+        }
+    }
+}
