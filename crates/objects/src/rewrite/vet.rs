@@ -67,8 +67,8 @@ fn relocation_problem(
         .then_some("has a kind of relocation that is not supported")
 }
 
-/// `gp` holds D. Code may set it up as start-up code does, clear it, save it and restore it, all of
-/// which then leave it at D. So nothing may depend on a value that was put there.
+/// `gp` holds D. Code may set it up as start-up code does, save it and restore it, all of which
+/// then leave it at D. So nothing may depend on a value that was put there.
 #[derive(Default)]
 struct GlobalPointer {
     /// Going through a function in the order of its text, it has been given a value that it lost.
@@ -93,7 +93,7 @@ impl GlobalPointer {
             Some(Memory::Load { bytes, .. } | Memory::Store { bytes }) => {
                 bytes == object.xlen.bytes() && instruction.rs1 != Register::GP
             }
-            _ => symbol.is_none() && is_move(instruction),
+            _ => symbol.is_none() && is_move(instruction) && !unit.sets_gp(),
         };
         let is_read = instruction.reads().any(|register| register == Register::GP);
         let is_harmless = is_set_up
