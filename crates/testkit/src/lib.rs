@@ -35,7 +35,7 @@ pub use debugger::{Debugger, Registers};
 pub use elf::{Elf, Section};
 pub use memloom::{FAULT_STATUS, Fault, Memloom};
 pub use qemu::Qemu;
-pub use sources::c_files_in;
+pub use sources::{c_files_in, package_directory};
 pub use tool::{Output, Status, Tool};
 pub use workload::{Build, DEMO, WORKLOADS, Workload};
 

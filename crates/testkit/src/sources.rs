@@ -20,7 +20,7 @@ struct Package {
 }
 
 /// Where Cargo has unpacked a package. The first call downloads those that are missing.
-pub(crate) fn package_directory(name: &str) -> Result<&'static Path> {
+pub fn package_directory(name: &str) -> Result<&'static Path> {
     static METADATA: OnceLock<Result<Metadata>> = OnceLock::new();
     let metadata = METADATA.get_or_init(read_metadata).as_ref();
     let packages = &metadata.map_err(|error| anyhow!("{error:#}"))?.packages;
