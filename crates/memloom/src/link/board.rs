@@ -80,7 +80,12 @@ impl<'a> Board<'a> {
         // which may be in the wrong kind of memory. Only a link shows which of them survive.
         let named = script::generate(self, &[]).sections;
         let mut custom = program.pieces.clone();
-        custom.retain(|piece| !named.contains(&piece.name));
+        let stays_in_flash = |piece: &Piece| {
+            self.flash.is_some()
+                && !piece.is_writable
+                && self.memories.plain_sections.contains(&piece.name)
+        };
+        custom.retain(|piece| !named.contains(&piece.name) || stays_in_flash(piece));
         if !custom.is_empty() && (self.protection.is_some() || self.flash.is_some()) {
             program = link(&custom)?;
         }

@@ -1,7 +1,7 @@
 //! Turns the constants and initial data of a linked program into codewords.
 
 use super::memories::{Region, overlap, without};
-use super::memory_map::Bounds;
+use super::memory_map::{Bounds, advice_on_code};
 use super::program::Program;
 use anyhow::{Result, ensure};
 use memloom_codec::Encoder;
@@ -25,7 +25,7 @@ pub fn encode(mut program: Program, layout: Layout, mut encoder: Encoder) -> Res
     let mut elf = std::mem::take(&mut program.bytes);
     check_code(&program, &elf, &bounds, word_bytes, &mut encoder)?;
     if layout == Layout::Split {
-        cover_padding(&program, &bounds, &mut elf);
+        bounds.in_image().iter().for_each(|region| program.cover_padding(region, &mut elf));
     }
     for (region, ending) in bounds.in_image().iter().zip(NAME_ENDINGS) {
         if region.is_empty() {
@@ -73,38 +73,14 @@ fn check_code(
         words.resize(words.len().next_multiple_of(word_bytes), 0);
         let cells = encoder.encode(address.try_into()?, &words)?;
         let mut pairs = cells.iter().zip(words.chunks(word_bytes));
-        let earlier = program
-            .pieces
-            .iter()
-            .filter(|piece| !piece.is_code && overlap(&piece.addresses, &(protected.start..start)));
-        let advice = match earlier.min_by_key(|piece| piece.addresses.start) {
-            Some(data) if protected == bounds.constants => format!(
-                "put all code before the constants, which begin with {0}; if only hardware reads those, add --plain-section={0}",
-                data.name
-            ),
-            _ => {
-                "put all code before the constants and data, with `. = ALIGN(64);` behind it".into()
-            }
-        };
         ensure!(
             pairs.all(|([first, _], word)| first.to_le_bytes().starts_with(word)),
-            "{} holds code, which this codec would change along with the data around it: {advice}",
-            code.describe()
+            "{} holds code, which this codec would change along with the data around it: {}",
+            code.describe(),
+            advice_on_code(&program.pieces, &protected, code)
         );
     }
     Ok(())
-}
-
-/// Padding has codewords too, and a word may lie partly in it. Tools that go by sections, such as
-/// `objcopy` and debuggers, would lose them.
-fn cover_padding(program: &Program, bounds: &Bounds, elf: &mut [u8]) {
-    let sections: Vec<Region> = program.pieces.iter().filter_map(|piece| piece.loaded()).collect();
-    for region in bounds.in_image() {
-        let unloaded = without(&region, &program.segments);
-        for padding in without(&region, sections.iter().chain(&unloaded)) {
-            program.lengthen_section_over(&padding, elf);
-        }
-    }
 }
 
 /// Each gap between segments gets one of its own.

@@ -18,7 +18,8 @@ pub struct LinkCommand {
     pub arguments: Vec<Argument>,
     pub output: PathBuf,
     pub entry: Option<OsString>,
-    pub strips: bool,
+    /// The option for `strip`. The audit needs what the linker would remove.
+    pub strips: Option<&'static str>,
     pub scripts: Vec<PathBuf>,
     /// Where libraries and scripts are looked for.
     pub directories: Vec<PathBuf>,
@@ -100,7 +101,10 @@ impl LinkCommand {
             match name {
                 "o" | "output" => (command.output, passes) = (value.into(), false),
                 "e" | "entry" => (command.entry, passes) = (Some(value.to_owned()), false),
-                "s" | "strip-all" => (command.strips, passes) = (true, false),
+                "s" | "strip-all" => (command.strips, passes) = (Some("--strip-all"), false),
+                "S" | "strip-debug" => {
+                    (command.strips, passes) = (command.strips.or(Some("--strip-debug")), false)
+                }
                 "r" | "relocatable" => command.is_relocatable = true,
                 "version" | "help" => command.only_asks = true,
                 "b" | "format" => reads_raw_data = value == "binary",

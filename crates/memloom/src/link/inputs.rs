@@ -2,7 +2,7 @@
 //! of some.
 
 use super::command::Argument;
-use super::{Request, sizes};
+use super::{Request, linker, sizes};
 use crate::cache::{Cache, Key};
 use crate::runtime;
 use anyhow::{Context, Result, bail};
@@ -150,7 +150,8 @@ fn files(arguments: &mut [Argument]) -> impl Iterator<Item = &mut PathBuf> {
 
 impl Preparer<'_> {
     pub fn read_all(&self, arguments: &mut [Argument]) -> Result<Vec<Input>> {
-        let reads_library = self.weaves && self.plan.is_some_and(Plan::has_optional_checks);
+        let reads_library = self.weaves
+            && (self.request.uses_gnu_linker || self.plan.is_some_and(Plan::has_optional_checks));
         let mut seen = HashSet::new();
         let wanted = files(arguments).filter(|path| match path.strip_prefix(self.support) {
             Ok(own) => reads_library && own == runtime::LIBRARY,
@@ -304,7 +305,7 @@ impl Preparer<'_> {
         self.prepare_libraries(arguments, Some(&options))?;
         let copies = in_parallel(inputs, |mut input| {
             let has_changed =
-                input.change(|object, name| rewrite(object, &Options { name, ..options }))?;
+                input.change(|object, name| self.weave_object(object, name, &options))?;
             let copy = has_changed.then(|| self.write_copy(&input)).transpose()?;
             Ok(copy.map(|copy| (input.path, copy)))
         })?;
@@ -315,6 +316,16 @@ impl Preparer<'_> {
             }
         }
         Ok(())
+    }
+
+    fn weave_object(
+        &self,
+        object: &mut Object,
+        name: &str,
+        options: &Options,
+    ) -> Result<bool, memloom_objects::Error> {
+        let has_changed = rewrite(object, &Options { name, ..*options })?;
+        Ok(self.request.uses_gnu_linker && linker::disguise_records(object) || has_changed)
     }
 
     /// Puts copies from the cache in the place of the prebuilt libraries, woven if there are
@@ -340,12 +351,14 @@ impl Preparer<'_> {
                 ..*options
             });
             let shape = options.as_ref().map(|it| (it.target, it.codec, it.boot_at, it.reserved.0));
-            let key = Key::of_this_build()?.file(path)?.bytes(serde_json::to_vec(&shape)?);
+            let key = Key::of_this_build()?
+                .file(path)?
+                .bytes(serde_json::to_vec(&(shape, self.request.uses_gnu_linker))?);
             let entry = self.cache.entry("library", key, |entry| {
                 let mut library = self.read(path.clone(), true)?;
                 library.change(|object, name| {
                     let has_changed = is_64_bit && sizes::make_absolute(object);
-                    let weave = |options: &Options| rewrite(object, &Options { name, ..*options });
+                    let weave = |options: &Options| self.weave_object(object, name, options);
                     Ok(options.as_ref().map_or(Ok(false), weave)? || has_changed)
                 })?;
                 crate::write(&entry.join(&name), library.to_bytes()?)

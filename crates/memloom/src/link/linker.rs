@@ -3,15 +3,32 @@
 use super::command::LinkCommand;
 use crate::tools;
 use anyhow::{Context, Result};
+use memloom_objects::elf::Object;
+use memloom_records::SITES_SECTION;
 use std::cell::RefCell;
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+/// GNU ld either discards the records or keeps all the code that they name, unless it takes them for
+/// debug information. So they go by this name on their way through it.
+const RECORDS_IN_DISGUISE: &str = ".debug_memloom_sites";
+
+/// Returns whether anything changed.
+pub fn disguise_records(object: &mut Object) -> bool {
+    let records = object.sections.iter_mut().filter(|section| section.name == SITES_SECTION);
+    records.map(|section| section.name = RECORDS_IN_DISGUISE.to_owned()).count() > 0
+}
+
+/// The line of a script that gives the records their name back.
+pub fn records_statement() -> String {
+    format!("{SITES_SECTION} 0 : {{ *({SITES_SECTION} {RECORDS_IN_DISGUISE}) }}")
+}
+
 pub struct Linker<'a> {
     pub is_gnu: bool,
     pub scratch: &'a Path,
-    messages: RefCell<Vec<u8>>,
+    messages: RefCell<String>,
 }
 
 impl<'a> Linker<'a> {
@@ -27,7 +44,10 @@ impl<'a> Linker<'a> {
         let mut linker = tools::linker(self.is_gnu).command()?;
         linker.stderr(std::fs::File::create(&log).context("cannot make a temporary file")?);
         let outcome = tools::run_with(&mut linker, &arguments);
-        self.messages.replace(crate::read(&log)?);
+        let messages = String::from_utf8_lossy(&crate::read(&log)?).into_owned();
+        self.messages.replace(
+            messages.replace(&*output.to_string_lossy(), &command.output.to_string_lossy()),
+        );
         match outcome {
             Err(error) if self.is_gnu && !error.is::<crate::Reported>() => Err(error.context(
                 "GNU ld cannot read clang's DWARF 5; if you compile with -g, add -gdwarf-4",
@@ -44,11 +64,11 @@ impl<'a> Linker<'a> {
     }
 
     pub fn take_messages(&self) -> String {
-        String::from_utf8_lossy(&self.messages.take()).into_owned()
+        self.messages.take()
     }
 
     pub fn show_messages(&self) {
         // With nowhere to write them, the link's outcome still stands.
-        let _ = std::io::stderr().write_all(&self.messages.take());
+        let _ = std::io::stderr().write_all(self.take_messages().as_bytes());
     }
 }

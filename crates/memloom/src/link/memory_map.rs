@@ -2,7 +2,8 @@
 //! of them. It judges memloom's scripts and the user's alike.
 
 use super::memories::{
-    ADDRESS_LIMIT, Memories, Region, bounds_text, includes, option_text, overlap, shifted,
+    ADDRESS_LIMIT, Memories, Region, bounds_text, includes, is_default_section, option_text,
+    overlap, shifted,
 };
 use super::program::{Piece, Program};
 use anyhow::{Result, bail, ensure};
@@ -191,6 +192,20 @@ impl Map<'_> {
             bounds_text(&room)
         );
         Ok(())
+    }
+}
+
+/// How to get code out of protected memory.
+pub fn advice_on_code(pieces: &[Piece], protected: &Region, code: &Piece) -> String {
+    let before = protected.start..code.addresses.start;
+    let mut data = pieces.iter().filter(|it| !it.is_code && overlap(&it.addresses, &before));
+    let advice = "put all code before the constants and data, with `. = ALIGN(64);` behind it";
+    match (data.next(), data.next()) {
+        (Some(only), None) if !is_default_section(&only.name) => format!(
+            "{advice}; or, if {0} is for hardware to read, add --plain-section={0}",
+            only.name
+        ),
+        _ => advice.to_owned(),
     }
 }
 

@@ -87,9 +87,9 @@ fn serve(request: &Request, arguments: Vec<OsString>) -> Result<()> {
     let outcome = build(request, &mut command, &linker);
     linker.show_messages();
     let mut program = outcome?;
-    if command.strips {
+    if let Some(option) = command.strips {
         let file = linker.provide("stripped", &program)?;
-        tools::run(tools::STRIP.command()?.arg(&file))?;
+        tools::run(tools::STRIP.command()?.arg(option).arg(&file))?;
         program = crate::read(&file)?;
     }
     install(&program, &command.output, if command.is_relocatable { 0o666 } else { 0o777 })
@@ -229,6 +229,8 @@ fn complete(command: &mut LinkCommand, request: &Request, support: &Path) -> Res
     if request.policy.is_some() && request.uses_gnu_linker {
         // GNU ld 2.40 has no narrower way to keep it from addressing data through gp.
         command.push("--no-relax".into());
+        // It would serve libc's own calls from libc, whose version cannot be rewritten.
+        command.push("--undefined=memset".into());
     }
     if command.scripts.is_empty() {
         let mut definition = OsString::from("--defsym=__memloom_program_entry=");

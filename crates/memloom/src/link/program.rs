@@ -1,6 +1,6 @@
 //! Where a link has put things.
 
-use super::memories::{ADDRESS_LIMIT, Region, includes, size};
+use super::memories::{ADDRESS_LIMIT, Region, includes, size, without};
 use anyhow::{Context, Result, ensure};
 use object::read::elf::{ElfFile, FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{FileKind, LittleEndian, Object, ObjectSection, ObjectSymbol, elf};
@@ -76,7 +76,9 @@ impl Program {
             let flags = section.elf_section_header().sh_flags(LittleEndian);
             let in_file = section.file_range().map(|(offset, length)| offset..offset + length);
             let is_template = in_file.is_none() && flags.contains(elf::SHF_TLS);
-            if !flags.contains(elf::SHF_ALLOC) || section.size() == 0 || is_template {
+            // GNU ld leaves an empty table of relocations, which nothing reads.
+            let is_unused = section.elf_section_header().sh_type(LittleEndian) == elf::SHT_RELA;
+            if is_unused || !flags.contains(elf::SHF_ALLOC) || section.size() == 0 || is_template {
                 continue;
             }
             let load_address = in_file.map(|in_file| {
@@ -127,15 +129,18 @@ impl Program {
         })
     }
 
-    /// Makes padding within a segment a part of the section before it. `elf` must still have the
-    /// linker's table of sections.
-    pub fn lengthen_section_over(&self, padding: &Region, elf: &mut [u8]) {
-        let before = self.size_fields.iter().filter(|(loaded, _)| loaded.end <= padding.start);
-        if let Some((loaded, field)) = before.max_by_key(|(loaded, _)| loaded.end)
-            && self.segments.iter().any(|segment| includes(segment, &(loaded.start..padding.end)))
-        {
-            let length = (padding.end - loaded.start) as u32;
-            elf[*field..][..4].copy_from_slice(&length.to_le_bytes());
+    /// Makes the padding in `region` a part of the sections before it. It has codewords too, and a
+    /// word may lie partly in it, but `objcopy` and debuggers go by sections. `elf` must still have
+    /// the linker's table of them.
+    pub fn cover_padding(&self, region: &Region, elf: &mut [u8]) {
+        for padding in without(region, self.size_fields.iter().map(|(loaded, _)| loaded)) {
+            let before = self.size_fields.iter().filter(|(loaded, _)| loaded.end <= padding.start);
+            if let Some((loaded, field)) = before.max_by_key(|(loaded, _)| loaded.end)
+                && let Some(segment) = self.segments.iter().find(|it| includes(it, loaded))
+            {
+                let length = (padding.end.min(segment.end) - loaded.start) as u32;
+                elf[*field..][..4].copy_from_slice(&length.to_le_bytes());
+            }
         }
     }
 

@@ -97,6 +97,7 @@ pub fn generate(board: &Board, custom: &[Piece]) -> Script {
     writer.bss();
     writer.distance();
     writer.heap_and_stack();
+    writer.line(&super::linker::records_statement());
     writer.line("/DISCARD/ : { *(.note .note.*) }\n}");
     writer.script
 }
@@ -123,6 +124,10 @@ impl Writer<'_> {
         self.script.sections.push(name.to_owned());
     }
 
+    fn pad_to_block(&mut self, name: &str) {
+        self.section(name, "", &format!("BYTE(0) . = ALIGN({BLOCK});"));
+    }
+
     /// A section that only takes up room.
     fn reserve(&mut self, name: &str, attributes: &str, contents: &str, segment: &str) {
         self.line(&format!("{name} (NOLOAD) : {attributes} {{ {contents} }} :{segment}"));
@@ -130,7 +135,10 @@ impl Writer<'_> {
     }
 
     fn custom_sections(&mut self, belongs: impl Fn(&Piece) -> bool) {
-        for piece in self.custom.iter().filter(|piece| belongs(piece)) {
+        let board = self.board;
+        let is_plain =
+            |it: &Piece| board.protection.is_some() && board.memories.is_plain_section(&it.name);
+        for piece in self.custom.iter().filter(|piece| belongs(piece) && !is_plain(piece)) {
             let name = &piece.name;
             match piece.load_address {
                 Some(_) => self.section(name, "", &format!("*({name})")),
@@ -161,18 +169,21 @@ impl Writer<'_> {
         self.line("PROVIDE(__text_end = .); PROVIDE(_etext = .);");
     }
 
-    fn named_plain_sections(&mut self, condition: &str) {
+    /// Those that a link has shown to be constant can stay in flash.
+    fn named_plain_sections(&mut self, in_flash: bool) {
         for name in &self.board.memories.plain_sections {
-            self.section(name, condition, &format!("*({name} {name}.*)"));
+            if in_flash == self.custom.iter().any(|piece| piece.name == *name) {
+                self.section(name, "", &format!("*({name} {name}.*)"));
+            }
         }
     }
 
     /// The last byte keeps the section, and any before it that have no contents, in the file.
-    fn plain_data(&mut self, condition: &str) {
+    fn plain_data(&mut self) {
         self.assign(".", "ALIGN(16)");
         self.assign(PLAIN_START, ".");
         if self.board.protection.is_some() {
-            self.named_plain_sections(condition);
+            self.named_plain_sections(false);
         }
         let inputs = format!("KEEP(*({RUNTIME_DATA_SECTION})) *({PLAIN_INPUTS})");
         let padding = if self.board.protection.is_some() { ". = ALIGN(16);" } else { "" };
@@ -199,7 +210,7 @@ impl Writer<'_> {
         self.section(".tdata", "", "*(.tdata .tdata.* .gnu.linkonce.td.*)");
         self.section(".tbss", "", "*(.tbss .tbss.* .gnu.linkonce.tb.* .tcommon)");
         self.segment = "data";
-        self.section(".memloom.end", "", &format!("BYTE(0) . = ALIGN({BLOCK});"));
+        self.pad_to_block(".memloom.end");
         self.line(THREAD_SYMBOLS);
     }
 
@@ -211,7 +222,7 @@ impl Writer<'_> {
         }
         let is_logical = board.layout() == Some(Layout::Interleaved);
         self.segment = if is_logical { "plain" } else { "data" };
-        self.plain_data("");
+        self.plain_data();
         self.assign(PLAIN_SOURCE, PLAIN_START);
         if board.is_virt {
             self.assign(".", &format!("ALIGN({PAGE})"));
@@ -238,20 +249,20 @@ impl Writer<'_> {
         let board = self.board;
         let ram = format!("{:#x}", board.ram.start);
         if board.protection.is_some() {
-            self.named_plain_sections("ONLY_IF_RO");
-            let inputs = format!("*(EXCLUDE_FILE(*{}) .memloom.plain.*)", crate::policy::RUNTIME);
-            let inputs = format!("INPUT_SECTION_FLAGS(!SHF_WRITE) {inputs}");
+            self.named_plain_sections(true);
+            let inputs = format!("INPUT_SECTION_FLAGS(!SHF_WRITE) *({PLAIN_INPUTS})");
             self.section(".memloom.plain.constants", "", &inputs);
             self.assign(PLAIN_SOURCE, "ABSOLUTE(ALIGN(16))");
             self.assign(".", &ram);
             (self.segment, self.copy) = ("plain", Some([PLAIN_START, PLAIN_SOURCE]));
-            self.plain_data("ONLY_IF_RW");
+            self.plain_data();
             (self.segment, self.copy) = ("constants", None);
             let end = format!("{PLAIN_SOURCE} + ABSOLUTE({PLAIN_END}) - ABSOLUTE({PLAIN_START})");
             self.move_to_protected(&end, board.has_protected_constants());
         }
         self.assign("__memloom_rodata_start", ".");
         self.constants();
+        self.pad_to_block(".memloom.constants.end");
         self.assign(DATA_SOURCE, &format!("ABSOLUTE(ALIGN({BLOCK}))"));
         self.move_to_protected(if board.protection.is_some() { PLAIN_END } else { &ram }, true);
         for symbol in [PROTECTED_START, WRITABLE_START, FILL_START] {
@@ -259,7 +270,7 @@ impl Writer<'_> {
         }
         (self.segment, self.copy) = ("data", Some([PROTECTED_START, DATA_SOURCE]));
         if board.protection.is_none() {
-            self.plain_data("");
+            self.plain_data();
         }
         self.data();
         self.copy = None;

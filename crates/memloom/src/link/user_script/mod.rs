@@ -10,12 +10,12 @@ mod text;
 
 use super::command::LinkCommand;
 use super::inputs::Findings;
-use super::linker::Linker;
+use super::linker::{Linker, records_statement};
 use super::memories::{
     BLOCK, Memories, Region, bounds_text, includes, is_default_section, overlap, round_down,
     shifted, size, size_text,
 };
-use super::memory_map::{Bounds, Map};
+use super::memory_map::{Bounds, Map, advice_on_code};
 use super::program::{Piece, Program};
 use super::script::{HANDLER_STACK, PLAIN_INPUTS};
 use crate::tools::joined;
@@ -93,8 +93,8 @@ impl<'a> UserScript<'a> {
             || self.memories.is_in_plain_region(&piece.addresses)
     }
 
-    /// Memloom's script. It must come first, for lld puts a section that no script names behind
-    /// the last one like it. It uses regions and segments only if the user's does, since a linker
+    /// Memloom's script. It comes first, so as to get the sections that it names.
+    /// It uses regions and segments only if the user's does, since a linker
     /// wants them for all sections or for none.
     fn addition(&self, bounds: &Bounds) -> String {
         let (start, source) = (bounds.plain.start, bounds.plain_source);
@@ -129,7 +129,7 @@ impl<'a> UserScript<'a> {
             }
             text += &format!("{name} : {load} {{ {contents} }} {place}\n");
         }
-        text += ". = 0;\n}\n";
+        text += &format!("{}\n. = 0;\n}}\n", records_statement());
         let numbers = bounds.definitions().into_iter().filter(|(name, _)| *name != end);
         // There is no room for the fault handler's own stack, so it runs on the program's.
         for (name, value) in numbers.chain(HANDLER_STACK.map(|name| (name, bounds.protected.end))) {
@@ -187,15 +187,27 @@ impl<'a> UserScript<'a> {
             origin.and_then(|origin| Ok(origin..origin.saturating_add(length?)))
         });
         let part = Part::find(self, &survey, &declared.collect::<Result<Vec<_>>>()?)?;
-        let (linked, bounds) = links.settle(&part, &survey, None)?;
+        let (linked, Placement { bounds, is_short_of_flash, .. }) =
+            links.settle(&part, &survey, None)?;
         if let Some(complaint) = self.trespasser(&part, &linked, &bounds) {
-            bail!("{complaint}\n{}", links.advice(&part, &survey, &bounds)?);
+            let mut code = linked.pieces.iter().filter(|piece| piece.is_code);
+            let cause = match code.find(|code| overlap(&code.addresses, &bounds.constants)) {
+                Some(code) => format!(
+                    "\nthe distance must span code that lies between constants: {}",
+                    advice_on_code(&linked.pieces, &bounds.constants, code)
+                ),
+                None if is_short_of_flash => "\nflash has no room for a greater distance; with --plain-constants it would need none".into(),
+                None => String::new(),
+            };
+            bail!("{complaint}{cause}\n{}", links.advice(&part, &survey, &bounds)?);
         }
         self.check(&part, &linked, &bounds)?;
         if let Some(file) = &command.map_file {
             crate::write(file, crate::read(&linker.scratch.join(MAP_FILE))?)?;
         }
-        Ok(linked.program)
+        let Linked { mut program, pieces, .. } = linked;
+        program.pieces = pieces;
+        Ok(program)
     }
 
     /// What the script has put in the RAM that the second cells need.
@@ -308,7 +320,7 @@ impl Links<'_> {
         part: &Part,
         survey: &Linked,
         region_end: Option<u64>,
-    ) -> Result<(Linked, Bounds)> {
+    ) -> Result<(Linked, Placement)> {
         let region_end = region_end.or(part.region.as_ref().map(|(_, region)| region.end));
         let place = |linked: &Linked| {
             let labels =
@@ -323,7 +335,7 @@ impl Links<'_> {
             let mut next = place(&linked)?;
             next.padded_section = placement.padded_section.clone().or(next.padded_section);
             if next == placement {
-                return Ok((linked, placement.bounds));
+                return Ok((linked, placement));
             }
             placement = next;
         }
@@ -339,6 +351,11 @@ impl Links<'_> {
     ) -> Result<Vec<OsString>> {
         let Self { script, linker, command, .. } = self;
         let mut arguments = script.common_arguments(linker, &placement.bounds)?;
+        // lld puts a section that no script names beside a like one, but not beside one of these.
+        for own in survey.pieces.iter().filter(|piece| script.places_itself(&piece.name)) {
+            let address = own.addresses.start - PROVISIONAL + placement.bounds.plain.start;
+            arguments.push(format!("--section-start={}={address:#x}", own.name).into());
+        }
         match part.region.as_ref().zip(region_end) {
             Some(((index, _), end)) => {
                 let declaration = &script.text.declarations[*index];
@@ -371,10 +388,18 @@ impl Links<'_> {
             ));
         };
         let declaration = &self.script.text.declarations[*index];
-        let shorter = region.start..end.min(region.end).max(region.start);
-        let trial = self.settle(part, survey, Some(shorter.end));
+        let attempt = |end: u64| {
+            let shorter = region.start..end.min(region.end).max(region.start);
+            (self.settle(part, survey, Some(shorter.end)), shorter)
+        };
+        // With code in RAM the limit moves with the code's size, so the advice leaves a margin.
+        let margin = if part.flash.is_none() { size(&bounds.protected) / 8 } else { 0 };
+        let (trial, shorter) = match attempt(round_down(end - margin, 1024)) {
+            (Err(_), _) if margin > 0 => attempt(end),
+            outcome => outcome,
+        };
         let messages = self.linker.take_messages();
-        let Ok((linked, bounds)) = trial else {
+        let Ok((linked, Placement { bounds, .. })) = trial else {
             // Each linker says by how much a region overflows, in its own words.
             let numbers = messages.split("overflowed by ").skip(1);
             let excess =

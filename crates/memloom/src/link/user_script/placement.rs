@@ -108,6 +108,8 @@ pub struct Placement {
     pub bounds: Bounds,
     /// Where the script's region begins, once the plain data has its share.
     pub origin: u64,
+    /// More flash would allow a greater distance, and so more RAM.
+    pub is_short_of_flash: bool,
     /// The last section of code, if protected memory follows it.
     pub padded_section: Option<String>,
 }
@@ -143,7 +145,8 @@ impl Placement {
         let constants = data().map(|piece| piece.addresses.clone()).chain(sources());
         let constants = span(constants.filter(|range| is_in_flash(range) && !plain_constants));
         let in_ram = || {
-            let protected = data().filter(|piece| !plain_constants || is_variable(piece));
+            let protected =
+                data().filter(|it| !plain_constants || part.flash.is_some() || is_variable(it));
             protected.filter(|piece| overlap(ram, &piece.addresses))
         };
         let in_place = in_ram().filter_map(|piece| piece.loaded()).chain(sources());
@@ -187,20 +190,23 @@ impl Placement {
         };
         ensure!(excess(least) == 0, short_of_flash(least));
 
+        // Behind the second cells of the whole window, so that no protected address leads to it.
+        let plain_start =
+            |distance: u64| below.unwrap_or((start + 2 * distance).next_multiple_of(alignment));
         let end = |distance: u64| {
-            let behind = match below {
-                Some(_) => 0,
-                None => alignment + plain_size + if has_plain_objects { distance } else { 0 },
+            let room = if has_plain_objects { distance } else { 0 };
+            let most = match below {
+                Some(plain_start) => ram.end.saturating_sub(distance).min(plain_start + distance),
+                None if plain_start(distance) + plain_size + room <= ram.end => start + distance,
+                None => start,
             };
-            let most =
-                ram.end.saturating_sub(distance + behind).min(below.unwrap_or(start) + distance);
             round_down(most.min(wanted_end.next_multiple_of(BLOCK)), BLOCK).max(start)
         };
         let distances = (least..=size(ram).max(least)).step_by(PAGE as usize);
         let possible = distances.take_while(|&distance| excess(distance) == 0);
         let distance = possible.max_by_key(|&it| (end(it), !it)).unwrap_or(least);
 
-        let plain_start = below.unwrap_or((end(distance) + distance).next_multiple_of(alignment));
+        let plain_start = plain_start(distance);
         let first_protected = constants.as_ref().map_or(lowest, |it| it.start) + BLOCK;
         let first = data().map(|piece| piece.addresses.start).chain(sources().map(|it| it.start));
         let first =
@@ -225,6 +231,7 @@ impl Placement {
                 plain_source: if part.flash.is_some() { source(distance) } else { plain_start },
             },
             origin,
+            is_short_of_flash: end(distance + PAGE) > end(distance),
             padded_section: last.filter(|piece| piece.is_code).map(|piece| piece.name.clone()),
         })
     }
