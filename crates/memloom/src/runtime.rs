@@ -27,7 +27,7 @@ pub const CODEC: Files = files!("codec/":
     "layout.h", "runtime.h", "semihosting.h", "merge.ld"
 );
 const COMMON: Files = files!("library/":
-    "arguments.c", "border.c", "c++.cpp", "descriptors.c", "rename.c", "streams.c", "volatile.c"
+    "arguments.c", "border.c", "c++.cpp", "descriptors.c", "rename.c", "streams.c", "times.c", "volatile.c"
 );
 const ONLY_PLAIN: Files = files!("library/": "reset.S");
 const ONLY_PROTECTED: Files = files!("library/": "memset.c");
@@ -57,7 +57,7 @@ pub fn clang(cache: &Cache, libraries: &Libraries) -> Result<Command> {
         .args((libraries.isa.xlen == Xlen::Rv64).then_some("-mcmodel=medany"))
         .args(["-O2", "-ffunction-sections", "-fdata-sections", "-fno-builtin", "-Wall"])
         .args(std::env::var_os("MEMLOOM_WERROR").map(|_| "-Werror"))
-        .arg("-Qunused-arguments")
+        .args(["-ftls-model=local-exec", "-Qunused-arguments"])
         .arg(joined("-isystem", &include_directory(cache)?))
         .arg(joined("-isystem", &tools::picolibc()?.join("include")));
     Ok(clang)

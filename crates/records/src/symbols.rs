@@ -36,6 +36,8 @@ pub const ENCODE: &str = "__memloom_encode";
 pub const DECODE: &str = "__memloom_decode";
 /// What `ml_fault` calls. It takes the address and does not return.
 pub const FAULT: &str = "__memloom_fault";
+/// What `ml_repair` calls.
+pub const REPAIR: &str = "__memloom_repair";
 /// With a register's number appended, the routine that is called with that register as the link.
 /// It performs the one instruction that follows the call (a load, a store, an atomic, or `ebreak`
 /// for a semihosting call) by the address's rules, with interrupts masked, and returns behind

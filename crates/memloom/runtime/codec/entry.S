@@ -51,6 +51,9 @@ __memloom_handler:
 
 /* The first code to run, under memloom's own linker scripts. */
   function __memloom_reset
+  /* Turns on any floating-point unit. Start-up code for a soft-float ABI does not. */
+  li t0, 1 << 13
+  csrs mstatus, t0
   call t0, __memloom_boot
   LOAD t0, .Lprogram_entry
   jr t0
@@ -131,8 +134,8 @@ __memloom_handler:
   ret
   end __memloom_perform_saving
 
-#ifdef __riscv_flen
-/* Each row of a table is eight bytes: the access for one register, and a return. */
+/* Each row of a table is eight bytes: the access for one register, and a return. They are here on
+   every variant, since a program can use floating point while its libraries do not. */
   .macro float_rows op
   .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
   \op f\n, 0(a1)
@@ -143,6 +146,7 @@ __memloom_handler:
   .macro float_function name, single, double
   function \name
   .option push
+  .option arch, +d
   .option norvc
   andi a2, a2, 8
   slli a2, a2, 2
@@ -153,16 +157,13 @@ __memloom_handler:
   jr a0
 1:
   float_rows \single
-#if __riscv_flen == 64
   float_rows \double
-#endif
   .option pop
   end \name
   .endm
 
   float_function __memloom_read_float, fsw, fsd
   float_function __memloom_write_float, flw, fld
-#endif
 
   function __memloom_run_handler
   mv s0, a0

@@ -70,9 +70,7 @@ static void access(enum kind kind, unsigned data, uintptr_t address, unsigned by
   } else if (kind < STORE) {
     ml_word value = __memloom_load(address, bytes);
     x[data] = kind == SIGNED_LOAD ? (ml_word)sign_extend(value, 8 * bytes) : value;
-  }
-#ifdef __riscv_flen
-  else {
+  } else {
     _Alignas(8) ml_word words[8 / WORD];
     unsigned step = bytes < WORD ? bytes : WORD;
     if (kind == FLOAT_STORE)
@@ -85,7 +83,6 @@ static void access(enum kind kind, unsigned data, uintptr_t address, unsigned by
     if (kind == FLOAT_LOAD)
       __memloom_write_float(data, words, bytes);
   }
-#endif
 }
 
 static void perform_uncompressed(uint32_t word) {

@@ -3,5 +3,8 @@
   .globl __memloom_reset
   .type __memloom_reset,@function
 __memloom_reset:
+  /* Turns on any floating-point unit. Start-up code for a soft-float ABI does not. */
+  li t0, 1 << 13
+  csrs mstatus, t0
   tail __memloom_program_entry
   .size __memloom_reset, . - __memloom_reset

@@ -2,7 +2,7 @@
 //! build: $SWEEP
 //! build: $TARGETS
 //! build: -O2 -g --policy=duplicate => jump-table constant-pool
-//! build: -Oz -moutline --policy={duplicate|policies/address.c} => outlined
+//! build: -Oz --policy={duplicate|policies/address.c} => outlined
 //! status: 42
 #include "parts/test.h"
 

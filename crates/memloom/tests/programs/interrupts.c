@@ -24,7 +24,8 @@ __attribute__((interrupt("machine"), aligned(4))) static void on_timer(void) {
   shared.mirror = ++ticks * 0x10001;
   shared.of_handler++, shared.volatile_of_handler++;
   total++, short_total++;
-  COMPARE = TIME + 2 + ticks % 23;
+  /* Now and then a long pause, so that main gets on even under a slow codec. */
+  COMPARE = TIME + 2 + ticks % 23 + (ticks % 16 ? 0 : 300);
   if (ticks == TICKS)
     __asm__ volatile("csrc mie, %0" : : "r"(TIMER));
   for (unsigned delay = ticks % 7; delay; delay--)

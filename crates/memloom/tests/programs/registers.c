@@ -1,5 +1,6 @@
 // Accesses where few registers are free, or none, and calls off the usual convention.
 //! build: $SWEEP
+//! build: -O2 -mllvm -enable-ipra --policy={duplicate|policies/address.c}
 //! build: -O2 -g --policy={duplicate|policies/address.c} => emergency-spill
 #include "parts/test.h"
 
@@ -33,7 +34,8 @@ static NOINLINE long long many_arguments(int first EACH(PARAMETER)) {
 typedef unsigned vector __attribute__((vector_size(8)));
 static NOINLINE vector two_results(vector *from) { return from[0] + from[1]; }
 
-__attribute__((preserve_most)) NOINLINE void preserving(unsigned *to) { to[0] += data.half; }
+/* With interprocedural allocation, its caller keeps values in the registers that it leaves alone. */
+static NOINLINE void preserving(unsigned *to) { to[0] += data.half; }
 
 NOINLINE unsigned around_preserving(unsigned seed) {
   unsigned sum = seed;

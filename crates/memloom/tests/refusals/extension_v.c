@@ -1,3 +1,3 @@
 //! build: --policy=duplicate -march=rv32imac_v
-//! error: memloom: error: encoded memory does not support the extension `v` of rv32imac_v yet; use -march=rv32i, rv32im or rv32imac, with -mabi=ilp32
+//! error: memloom: error: encoded memory does not support vector memory instructions; use -march without `v`, in place of rv32imac_v
 int main(void) {}

@@ -1,6 +1,6 @@
 //! build: --policy=duplicate
 //! link: subjects/hello.c -Wl,--undefined=unknown_instruction
-//! error: memloom: error: cannot rewrite …unknown_instruction…, `unknown_instruction`+0x2: 0x00b5002b is not an instruction of RV32IMAC, and other extensions are not supported yet
+//! error: memloom: error: cannot rewrite refusals/unknown_instruction.S, `unknown_instruction`+0x2: 0x00b5002b is not an instruction that memloom knows
 #include "../programs/parts/macros.inc"
 
   function unknown_instruction

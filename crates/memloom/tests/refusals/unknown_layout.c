@@ -1,3 +1,3 @@
 //! build: --policy=duplicate --layout=diagonal
-//! error: memloom: error: there is no layout `diagonal`; the one supported is `split`
+//! error: memloom: error: there is no layout `diagonal`, only `split` and `interleaved`
 int main(void) {}

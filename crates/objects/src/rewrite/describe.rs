@@ -307,9 +307,9 @@ impl Describer<'_> {
         let offset =
             relocation.map_or(Immediate::Number(instruction.imm), |_| Immediate::AccessOffset);
         let reach = match () {
-            _ if instruction.rs1 == Register::SP || unit.kind == Kind::Semihosting => {
-                Reach::Protected
-            }
+            // `lw sp, variable` forms the variable's address in `sp` itself.
+            _ if instruction.rs1 == Register::SP && relocation.is_none() => Reach::Protected,
+            _ if unit.kind == Kind::Semihosting => Reach::Protected,
             _ if self.options.is_library => Reach::Object,
             _ => Reach::Anything,
         };
