@@ -197,7 +197,7 @@ impl Preparer<'_> {
             match self.plan.map(|plan| &plan.stamp) {
                 Some(own) if own.links_with(&stamp) => {}
                 Some(own) if own.name == stamp.name && own.layout == stamp.layout => bail!(
-                    "{built}, but the policy has changed since, or the use of --plain-constants or --plain-region has; compile it again"
+                    "{built}, but the policy, --plain-constants or --plain-region has changed since; compile it again"
                 ),
                 Some(own) => {
                     bail!(

@@ -45,6 +45,10 @@ impl<'a> Linker<'a> {
         linker.stderr(std::fs::File::create(&log).context("cannot make a temporary file")?);
         let outcome = tools::run_with(&mut linker, &arguments);
         let messages = String::from_utf8_lossy(&crate::read(&log)?).into_owned();
+        // LLVM says this, wrongly, when it scans the file-scope assembly of hard-float bitcode.
+        let lines = messages.split_inclusive('\n');
+        let messages: String =
+            lines.filter(|it| !it.ends_with("(ignoring target-abi)\n")).collect();
         self.messages.replace(
             messages.replace(&*output.to_string_lossy(), &command.output.to_string_lossy()),
         );

@@ -177,17 +177,23 @@ impl Map<'_> {
                 bounds_text(window)
             );
         }
-        if self.settings.layout == Layout::Interleaved || self.settings.checks_everything {
+        let is_own = includes(&self.bounds.plain, &piece.addresses);
+        let source = || self.bounds.plain_source + piece.addresses.start - self.bounds.plain.start;
+        ensure!(
+            !is_own || piece.load_address.is_none_or(|address| address == source()),
+            "the initial contents of {place} are not where start-up looks for them"
+        );
+        // Memloom's own sections have been given room if they need any.
+        if is_own || self.settings.layout == Layout::Interleaved || self.settings.checks_everything
+        {
             return Ok(());
         }
-        // Memloom's own section may hold only the runtime's data, and is given room if it needs any.
-        let is_own = includes(&self.bounds.plain, &piece.addresses);
         let room = shifted(&piece.addresses, self.bounds.distance);
         let exists = self.flash.into_iter().chain([self.ram]).any(|it| includes(it, &room));
         let taken = self.pieces.iter().map(|other| other.addresses.clone());
         let mut taken = taken.chain(self.bounds.in_use()).chain(self.all_cells());
         ensure!(
-            is_own || exists && !(piece.is_writable && taken.any(|it| overlap(&it, &room))),
+            exists && !(piece.is_writable && taken.any(|it| overlap(&it, &room))),
             "{place} is plain, so it needs free memory at {}; or name its memory with --plain-region=ORIGIN:SIZE",
             bounds_text(&room)
         );
@@ -205,6 +211,7 @@ pub fn advice_on_code(pieces: &[Piece], protected: &Region, code: &Piece) -> Str
             "{advice}; or, if {0} is for hardware to read, add --plain-section={0}",
             only.name
         ),
+        (Some(first), _) => format!("{advice}; {} comes too early", first.describe()),
         _ => advice.to_owned(),
     }
 }

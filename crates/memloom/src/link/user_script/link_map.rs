@@ -1,7 +1,7 @@
 //! The input sections of a program, from the linker's map. Nothing else tells where code ends in
 //! an output section that also holds constants.
 
-use crate::link::memories::{Region, includes};
+use crate::link::memories::Region;
 use crate::link::program::Piece;
 
 pub struct InputSection {
@@ -63,31 +63,40 @@ fn of_gnu_ld(map: &str) -> Vec<InputSection> {
     sections
 }
 
-/// Those that are not empty.
+/// Those that are not empty, in order of address.
 pub fn input_sections(map: &str, is_gnu: bool) -> Vec<InputSection> {
     let mut sections = if is_gnu { of_gnu_ld(map) } else { of_lld(map) };
     sections.retain(|section| !section.addresses.is_empty());
+    sections.sort_by_key(|section| section.addresses.start);
     sections
 }
 
 impl InputSection {
     pub fn is_in(&self, piece: &Piece) -> bool {
-        self.output == piece.name && includes(&piece.addresses, &self.addresses)
+        self.output == piece.name && piece.addresses.contains(&self.addresses.start)
     }
+}
 
-    /// As a part of its output section.
-    pub fn to_piece(&self, whole: &Piece, is_code: bool) -> Piece {
-        let offset = self.addresses.start - whole.addresses.start;
+/// Cuts an output section of code into its input sections. GNU ld gives merged constants their
+/// earlier sizes, so each section of data is taken to reach up to the next.
+pub fn cut(whole: &Piece, inputs: &[InputSection], is_code: impl Fn(&str) -> bool) -> Vec<Piece> {
+    let inside: Vec<_> =
+        inputs.iter().filter(|input| whole.is_code && input.is_in(whole)).collect();
+    let limits =
+        inside.iter().skip(1).map(|next| next.addresses.start).chain([whole.addresses.end]);
+    let part = |(input, limit): (&&InputSection, u64)| {
+        let (name, start, is_code) = (&input.name, input.addresses.start, is_code(&input.name));
+        let is_variable =
+            [".data", ".sdata", ".bss", ".sbss"].iter().any(|it| name.starts_with(it));
         Piece {
-            name: self.name.clone(),
-            addresses: self.addresses.clone(),
-            load_address: whole.load_address.map(|start| start + offset),
+            name: name.clone(),
+            addresses: start..if is_code { input.addresses.end.min(limit) } else { limit },
+            load_address: whole.load_address.map(|at| at + start - whole.addresses.start),
             alignment: 1,
             is_code,
-            is_writable: [".data", ".sdata", ".bss", ".sbss"]
-                .iter()
-                .any(|it| self.name.starts_with(it))
-                && !self.name.starts_with(".data.rel.ro"),
+            is_writable: is_variable && !name.starts_with(".data.rel.ro"),
         }
-    }
+    };
+    let parts = inside.iter().zip(limits).map(part).filter(|part| !part.addresses.is_empty());
+    if inside.is_empty() { vec![whole.clone()] } else { parts.collect() }
 }

@@ -12,8 +12,8 @@ use super::command::LinkCommand;
 use super::inputs::Findings;
 use super::linker::{Linker, records_statement};
 use super::memories::{
-    BLOCK, Memories, Region, bounds_text, includes, is_default_section, overlap, round_down,
-    shifted, size, size_text,
+    ADDRESS_LIMIT, BLOCK, Memories, Region, bounds_text, includes, is_default_section, overlap,
+    round_down, shifted, size, size_text,
 };
 use super::memory_map::{Bounds, Map, advice_on_code};
 use super::program::{Piece, Program};
@@ -98,19 +98,13 @@ impl<'a> UserScript<'a> {
     /// wants them for all sections or for none.
     fn addition(&self, bounds: &Bounds) -> String {
         let (start, source) = (bounds.plain.start, bounds.plain_source);
-        let (mut text, mut load, mut place) = (String::new(), String::new(), String::new());
-        let has_regions = !self.text.declarations.is_empty();
-        if has_regions {
-            let region = |name, origin: u64| {
-                format!("__memloom_{name} : ORIGIN = {origin:#x}, LENGTH = {:#x}", !(origin as u32))
-            };
-            text +=
-                &format!("MEMORY {{ {}\n{} }}\n", region("ram", start), region("flash", source));
-            place += if start == source {
-                "> __memloom_ram"
-            } else {
-                "> __memloom_ram AT> __memloom_flash"
-            };
+        let (mut text, mut place) = (String::new(), String::new());
+        if !self.text.declarations.is_empty() {
+            let length = ADDRESS_LIMIT.saturating_sub(start + 1);
+            text += &format!(
+                "MEMORY {{ __memloom_ram : ORIGIN = {start:#x}, LENGTH = {length:#x} }}\n"
+            );
+            place += "> __memloom_ram";
         }
         if self.text.mentions("PHDRS") {
             text += "PHDRS { __memloom_plain PT_LOAD; }\n";
@@ -122,12 +116,13 @@ impl<'a> UserScript<'a> {
         let runtime = symbols::RUNTIME_DATA_SECTION;
         let end = symbols::PLAIN_END;
         let own = format!("KEEP(*({runtime})) *({PLAIN_INPUTS}) BYTE(0) . = ALIGN(16); {end} = .;");
-        // One alignment for all, so that their image has the gaps that they have.
         for (name, contents) in moved.chain([(PLAIN_SECTION, own)]) {
-            if !has_regions {
-                load = format!("AT(ADDR({name}) - {start:#x} + {source:#x})");
-            }
+            let load = format!("AT(ADDR({name}) - {start:#x} + {source:#x})");
             text += &format!("{name} : {load} {{ {contents} }} {place}\n");
+        }
+        // Nothing unwinds, and lld might put these before the code, far from the other constants.
+        if !self.text.mentions(".eh_frame") {
+            text += "/DISCARD/ : { *(.eh_frame) }\n";
         }
         text += &format!("{}\n. = 0;\n}}\n", records_statement());
         let numbers = bounds.definitions().into_iter().filter(|(name, _)| *name != end);
@@ -305,12 +300,8 @@ impl Links<'_> {
                 [".init", ".fini", ".text"].contains(&name) || name.starts_with(".text.");
             is_usual || self.findings.code_sections.contains(name)
         };
-        let mut pieces = Vec::new();
-        for whole in &program.pieces {
-            let parts = inputs.iter().filter(|input| whole.is_code && input.is_in(whole));
-            let parts: Vec<Piece> = parts.map(|it| it.to_piece(whole, is_code(&it.name))).collect();
-            pieces.extend(if parts.is_empty() { vec![whole.clone()] } else { parts });
-        }
+        let pieces =
+            program.pieces.iter().flat_map(|it| link_map::cut(it, &inputs, is_code)).collect();
         Ok(Linked { program, pieces, inputs, is_survey })
     }
 

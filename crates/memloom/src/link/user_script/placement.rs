@@ -144,11 +144,11 @@ impl Placement {
         let sources = || others.iter().filter_map(|piece| piece.source());
         let constants = data().map(|piece| piece.addresses.clone()).chain(sources());
         let constants = span(constants.filter(|range| is_in_flash(range) && !plain_constants));
-        let in_ram = || {
-            let protected =
-                data().filter(|it| !plain_constants || part.flash.is_some() || is_variable(it));
-            protected.filter(|piece| overlap(ram, &piece.addresses))
-        };
+        let variables = data().filter(|piece| is_variable(piece) && overlap(ram, &piece.addresses));
+        let first_variable = variables.map(|piece| piece.addresses.start).min().unwrap_or(ram.end);
+        let has_plain_lead = plain_constants && part.flash.is_none();
+        let protectable = if has_plain_lead { first_variable } else { ram.start }..ram.end;
+        let in_ram = || data().filter(|piece| overlap(&protectable, &piece.addresses));
         let in_place = in_ram().filter_map(|piece| piece.loaded()).chain(sources());
         let in_place = span(in_place.filter(|range| overlap(ram, range)));
         let lowest = span(in_ram().map(|piece| piece.addresses.clone()).chain(in_place.clone()));
@@ -220,11 +220,10 @@ impl Placement {
             bounds: Bounds {
                 distance,
                 protected: start..end(distance),
-                writable_start: (span(
-                    in_ram().filter(|it| is_variable(it)).map(|it| it.addresses.clone()),
-                ))
-                .filter(|_| part.flash.is_none())
-                .map_or(start, |variables| variables.start.clamp(start, end(distance))),
+                writable_start: match part.flash {
+                    Some(_) => start,
+                    None => round_down(first_variable, BLOCK).clamp(start, end(distance)),
+                },
                 fill_start: in_place.map_or(start, |loaded| loaded.end.clamp(start, end(distance))),
                 constants: constants.clone().unwrap_or(start..start),
                 plain: plain_start..plain_start + plain_size,
