@@ -8,7 +8,7 @@ use crate::image::{Extent, Image, Mapping};
 use crate::memory_map::MemoryMap;
 use crate::{Content, Line};
 use memloom_records::Claim;
-use memloom_riscv::{Format, Instruction, Op, Register, decode};
+use memloom_riscv::{Format, Instruction, Isa, Op, Register, decode};
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -90,6 +90,33 @@ fn is_vector_access(bytes: &[u8]) -> bool {
         if matches!(low & 0x7f, 0x07 | 0x27) && matches!(high >> 4 & 7, 0 | 5..))
 }
 
+/// Remembers recent instructions, since woven code repeats a few of them very often.
+struct Decoder {
+    isa: Isa,
+    recent: Vec<Option<(u32, Instruction)>>,
+}
+
+impl Decoder {
+    const INDEX_BITS: u32 = 12;
+
+    fn new(isa: Isa) -> Self {
+        Self { isa, recent: vec![None; 1 << Self::INDEX_BITS] }
+    }
+
+    fn decode(&mut self, bytes: &[u8]) -> Option<(Instruction, u32)> {
+        let (bits, length) = match *bytes {
+            [low, high, ..] if low & 3 != 3 => (u16::from_le_bytes([low, high]).into(), 2),
+            _ => (u32::from_le_bytes(*bytes.first_chunk()?), 4),
+        };
+        let hash = bits.wrapping_mul(0x9e37_79b9) >> (32 - Self::INDEX_BITS);
+        let slot = &mut self.recent[hash as usize];
+        if slot.is_none_or(|(known, _)| known != bits) {
+            *slot = Some((bits, decode(bytes, self.isa)?.0));
+        }
+        slot.map(|(_, instruction)| (instruction, length))
+    }
+}
+
 /// How a line is reached, other than from the line before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Arrival {
@@ -139,7 +166,7 @@ impl Code {
         let skipped = image.mappings.partition_point(|&(at, _)| at < section.address);
         let mut mappings = image.mappings[skipped..].iter().peekable();
         let (mut address, mut mapping) = (section.address, Mapping::Code);
-        let (mut previous, mut falls_in) = (None, false);
+        let (mut previous, mut falls_in, mut decoder) = (None, false, Decoder::new(image.isa));
         while address < section.end() {
             while let Some(&(_, next)) = mappings.next_if(|&&(at, _)| at <= address) {
                 mapping = next;
@@ -152,7 +179,7 @@ impl Code {
             } else if mapping == Mapping::Data && !falls_in && !reached.contains(&address) {
                 let next_reached = reached.range(address..boundary).next();
                 (Content::Data, next_reached.unwrap_or(&boundary) - address)
-            } else if let Some((instruction, length)) = decode(bytes, image.isa) {
+            } else if let Some((instruction, length)) = decoder.decode(bytes) {
                 (Content::Instruction(instruction), length)
             } else {
                 if is_vector_access(bytes) {

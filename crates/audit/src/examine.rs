@@ -109,7 +109,7 @@ impl<'a> Examiner<'a> {
         let holds_distance =
             |facts: &Facts| facts.constant(Register::GP) == Some(self.map.distance.into());
         let holds_after = match line.instruction() {
-            Some(instruction) if instruction.writes() == Some(Register::GP) => {
+            Some(instruction) if instruction.rd == Register::GP => {
                 let mut after = before.clone();
                 after.apply(instruction, line.address);
                 holds_distance(&after)

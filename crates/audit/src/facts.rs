@@ -136,17 +136,24 @@ impl Facts {
         self.shared = self.shared & !(1 << old) | 1 << new;
     }
 
-    pub fn forget(&mut self, register: Register) {
-        let (index, number) = (register.index(), register.number());
-        if register == Register::ZERO {
-            return;
-        }
+    /// Drops the register's link, and hands the links to it on to others of its group.
+    fn unlink(&mut self, register: Register) {
         self.set_link(register, None);
         for double in members(self.linked) {
             if self.links[double.index()].source == register {
                 let mut heirs = Register::all().filter(|&heir| heir != register);
                 self.set_link(double, heirs.find_map(|heir| self.link_to(double, heir)));
             }
+        }
+    }
+
+    pub fn forget(&mut self, register: Register) {
+        let (index, number) = (register.index(), register.number());
+        if register == Register::ZERO {
+            return;
+        }
+        if self.linked != 0 {
+            self.unlink(register);
         }
         if self.shared & 1 << index != 0 {
             match (index + 1..32).find(|&member| self.roots[member] == number) {
@@ -192,6 +199,10 @@ impl Facts {
     pub fn apply(&mut self, instruction: Instruction, address: u32) {
         let Instruction { op, rs1, rs2, imm, .. } = instruction;
         let half_doubled = self.half_doubled.take();
+        // Half of all woven code is stores, branches and jumps.
+        if instruction.rd == Register::ZERO {
+            return;
+        }
         let Some(target) = instruction.writes() else { return };
         let plus = |source, addend: Option<u64>| Some((source, addend?));
         let folded = |fold: &dyn Fn(u64) -> u64| plus(Register::ZERO, self.constant(rs1).map(fold));

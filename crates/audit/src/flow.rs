@@ -79,7 +79,7 @@ fn forget_all_but_gp(facts: &mut Facts) {
 /// A run of lines that is entered only at its first. Branches may leave it anywhere.
 struct Block {
     lines: Range<usize>,
-    facts: Option<Facts>,
+    facts: Option<Box<Facts>>,
     is_stale: bool,
 }
 
@@ -102,7 +102,7 @@ impl<'a> Flow<'a> {
             match blocks.last_mut() {
                 Some(block) if arrival == Arrival::None && is_fallen_into => block.lines.end += 1,
                 _ => {
-                    let facts = (arrival != Arrival::Jump).then(|| facts_at_entry(map));
+                    let facts = (arrival != Arrival::Jump).then(|| Box::new(facts_at_entry(map)));
                     blocks.push(Block {
                         lines: index..index + 1,
                         is_stale: facts.is_some(),
@@ -117,7 +117,7 @@ impl<'a> Flow<'a> {
         // What is left are loops with no way in, and labels that only the runtime jumps to.
         for block in 0..flow.blocks.len() {
             if flow.blocks[block].facts.is_none() {
-                flow.blocks[block].facts = Some(facts_at_entry(map));
+                flow.blocks[block].facts = Some(Box::new(facts_at_entry(map)));
                 flow.blocks[block].is_stale = true;
                 flow.settle();
             }
@@ -138,7 +138,7 @@ impl<'a> Flow<'a> {
 
     fn propagate(&mut self, block: usize) {
         let Block { lines, facts: Some(facts), .. } = &self.blocks[block] else { return };
-        let (lines, mut facts) = (lines.clone(), facts.clone());
+        let (lines, mut facts) = (lines.clone(), Facts::clone(facts));
         for index in lines.clone() {
             transfer(self.code, self.map, index, &mut facts);
             if let Some(target) = label_reached(self.code, index) {
@@ -157,7 +157,7 @@ impl<'a> Flow<'a> {
         let block = &mut self.blocks[self.block_of[line - self.region.start] as usize];
         match &mut block.facts {
             Some(facts) => block.is_stale |= facts.meet(arriving),
-            None => (block.facts, block.is_stale) = (Some(arriving.clone()), true),
+            None => (block.facts, block.is_stale) = (Some(Box::new(arriving.clone())), true),
         }
     }
 

@@ -251,10 +251,22 @@ impl<'a> Image<'a> {
         Ok(named)
     }
 
-    /// The word that the image puts at `address`. Of two segments there, the later one counts.
-    pub fn word(&self, address: u32) -> Option<u64> {
+    /// What the image puts at `address` and behind it. Of two segments there, the later one counts.
+    fn tail(&self, address: u32) -> Option<&'a [u8]> {
         let mut tails = self.segments.iter().rev().filter_map(|segment| segment.tail(address));
-        let bytes = tails.find_map(|tail| tail.get(..self.isa.xlen.bytes().into()))?;
-        Some(bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))
+        tails.find(|tail| !tail.is_empty())
+    }
+
+    /// A word may begin in one segment and end in another.
+    pub fn word(&self, address: u32) -> Option<u64> {
+        let (mut word, mut done) = ([0; 8], 0);
+        let length = usize::from(self.isa.xlen.bytes());
+        while done < length {
+            let tail = self.tail(address.checked_add(done as u32)?)?;
+            let part = &tail[..tail.len().min(length - done)];
+            word[done..][..part.len()].copy_from_slice(part);
+            done += part.len();
+        }
+        Some(u64::from_le_bytes(word))
     }
 }

@@ -8,8 +8,6 @@ use memloom_riscv::{Register, Xlen};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
-/// What a codec calls when it has repaired a word.
-const REPAIR: &str = "__memloom_repair";
 /// Under the interleaved layout, the logical address of physical address zero.
 const LOGICAL_ORIGIN: u32 = 0x8000_0000;
 
@@ -91,7 +89,7 @@ impl MemoryMap {
             decode: required(symbols::DECODE)?,
             boot: optional(symbols::BOOT),
             fault: optional(symbols::FAULT),
-            repair: optional(REPAIR),
+            repair: optional(symbols::REPAIR),
             spill: optional(symbols::SPILL),
             perform: std::array::from_fn(|link| {
                 optional(&format!("{}{link}", symbols::PERFORM_PREFIX))
