@@ -236,6 +236,7 @@ fn following_the_advice_makes_a_script_without_flash_work() -> Result<()> {
 fn a_wrong_map_is_reported() -> Result<()> {
     let flags = format!("simple.c {VENDOR} {AN} {PART}");
     for (start, line, words) in [
+        ("ENTRY", "", "no object defines the entry `_start`"),
         ("_estack", "_estack = 0x80110000;", "at a fixed address to 0x80108000 or below"),
         (
             "_estack",

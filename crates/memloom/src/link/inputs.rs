@@ -5,7 +5,7 @@ use super::command::Argument;
 use super::{Request, linker, sizes};
 use crate::cache::{Cache, Key};
 use crate::runtime;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use memloom_codec::Plan;
 use memloom_objects::archive::{self, Member};
 use memloom_objects::elf::Object;
@@ -33,6 +33,10 @@ pub struct Preparer<'a> {
 
 fn is_bitcode(contents: &[u8]) -> bool {
     contents.starts_with(b"BC\xc0\xde") || contents.starts_with(b"\xde\xc0\x17\x0b")
+}
+
+fn is_object(path: &Path) -> bool {
+    path.extension().is_some_and(|kind| kind == "o")
 }
 
 fn is_archive(contents: &[u8]) -> bool {
@@ -282,6 +286,22 @@ impl Preparer<'_> {
         users.any(|(_, it)| it.escapes || it.uncontained.iter().any(|name| defined.contains(name)))
     }
 
+    /// A linker makes do without an entry, but then nothing would start the runtime.
+    fn check_entry(&self, entry: &str, arguments: &mut [Argument], inputs: &[Input]) -> Result<()> {
+        let mut symbols = inputs.iter().flat_map(Input::objects).flat_map(|it| &it.symbols);
+        let is_users = symbols.any(|symbol| {
+            symbol.name == entry
+                && symbol.section.is_some()
+                && symbol.bind != object::elf::STB_LOCAL
+        });
+        let has_start_file = files(arguments).any(|path| self.is_library(path) && is_object(path));
+        ensure!(
+            is_users || has_start_file && entry == "_start",
+            "no object defines the entry `{entry}` as a global symbol, so the runtime cannot start there; name the first instruction that the part runs, with ENTRY in the script or with -e"
+        );
+        Ok(())
+    }
+
     /// Weaves all machine code that is not woven yet. `boot_at` is the entry, if the runtime is not.
     pub fn weave(
         &self,
@@ -290,6 +310,9 @@ impl Preparer<'_> {
         inputs: Vec<Input>,
         boot_at: Option<&str>,
     ) -> Result<()> {
+        if let Some(entry) = boot_at {
+            self.check_entry(entry, arguments, &inputs)?;
+        }
         let drops_optional_checks =
             plan.has_optional_checks() && !self.lets_plain_address_escape(&inputs);
         let unchecked = drops_optional_checks.then(|| plan.codec.without_optional_checks());
@@ -343,10 +366,9 @@ impl Preparer<'_> {
         {
             let name = PathBuf::from(path.file_name().unwrap_or_default());
             // Only a start-up file can hold the entry, so all programs share a copy of an archive.
-            let is_object = name.extension().is_some_and(|kind| kind == "o");
             let options = options.map(|options| Options {
                 is_library: true,
-                boot_at: options.boot_at.filter(|_| is_object),
+                boot_at: options.boot_at.filter(|_| is_object(&name)),
                 drops_optional_checks: false,
                 ..*options
             });
