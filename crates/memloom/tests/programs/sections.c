@@ -32,7 +32,7 @@ int main(void) {
   thread_bytes[3] += OPAQUE(9);
   SHOW(thread_word++ + *OPAQUE(&thread_word) + digest(OPAQUE(&thread_bytes[0]), 5));
   SHOW((uintptr_t)OPAQUE(&thread_bytes[0]) % 32);
-  strtol(OPAQUE(&"99999999999999"[0]), NULL, 10);
+  strtol(OPAQUE(&"99999999999999999999"[0]), NULL, 10);
   CHECK(errno == ERANGE);
   SHOW(&absent_object ? absent_object : 1);
   SHOW(absent_function ? absent_function() : 2);
