@@ -53,3 +53,14 @@ impl Encoder {
         changed.map(|(offset, (&now, _))| (offset, now)).collect()
     }
 }
+
+/// A program's image is encoded by the probe, not by the program's own copy of the codec. The two
+/// arguments are probes at different addresses.
+pub fn check_ignores_own_address(probe: &[u8], moved: &[u8]) -> Result<(), Error> {
+    let behaviour = |probe| {
+        let mut encoder = Encoder::new(probe, 0)?;
+        let cells = encoder.encode(0x8000_0000, &Vec::from_iter(0..=255))?;
+        Ok::<_, Error>((cells, encoder.state_changes()))
+    };
+    if behaviour(probe)? == behaviour(moved)? { Ok(()) } else { Err(Error::UsesOwnAddress) }
+}

@@ -3,12 +3,12 @@
 //! The routine runs on many samples. If all take one path, its instructions are replayed on
 //! symbolic values, and each branch on it becomes a check that leaves for the runtime when it
 //! would go the other way. The sequence is therefore right for every input, sampled or not; the
-//! samples only decide which inputs are fast. Whatever does not fit (several paths, a long one)
-//! yields no sequence, and the runtime performs that kind of access.
+//! samples only decide which inputs are fast. Several paths, or a loop, go to `branching`. What
+//! fits neither yields no sequence, and the runtime performs that kind of access.
 
-use crate::Error;
 use crate::machine::Machine;
 use crate::simplify::{self, Code};
+use crate::{Error, branching};
 use memloom_riscv::target::RiscV;
 use memloom_riscv::{Format, Instruction, Memory, Op, Register};
 use memloom_sim::Hart;
@@ -16,20 +16,21 @@ use memloom_weaver::{self as weaver, Role, Sequence, Target, Value};
 use std::collections::HashMap;
 use std::ops::Range;
 
-const PATH_LIMIT: usize = 120;
+/// Beyond this many instructions in one access, calling the runtime adds little.
+const PATH_LIMIT: usize = 400;
 const SAMPLE_COUNT: usize = 640;
 
 #[derive(Clone, Copy, PartialEq)]
-struct Executed {
-    pc: u32,
-    instruction: Instruction,
-    is_taken: bool,
-    place: Option<Place>,
+pub struct Executed {
+    pub pc: u32,
+    pub next_pc: u32,
+    pub instruction: Instruction,
+    pub place: Option<Place>,
 }
 
 /// What an access reaches.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+pub enum Place {
     Cells,
     Stack(u32),
     /// The codec's tables and state.
@@ -44,13 +45,37 @@ enum Contents {
     Address(u32),
 }
 
+impl Executed {
+    pub fn is_taken(&self) -> bool {
+        self.instruction.op.format() == Format::Branch
+            && self.next_pc == self.pc.wrapping_add_signed(self.instruction.imm)
+    }
+}
+
 pub fn sequence(machine: &mut Machine, op: Op) -> Result<Option<Sequence<Op>>, Error> {
+    let Some(paths) = paths(machine, op)? else { return Ok(None) };
+    let has_one_path =
+        paths.iter().all(|path| *path == paths[0]) && paths[0].len() <= 2 * crate::INLINE_LIMIT;
+    let replayed =
+        has_one_path.then(|| Replay::new(machine.data.clone(), op).run(&paths[0])).flatten();
+    let straight = replayed.and_then(|(code, result)| simplify::simplify(code, result, op));
+    let sequence = (straight.filter(|sequence| sequence.code.len() <= crate::INLINE_LIMIT))
+        .or_else(|| branching::sequence(&paths, &machine.data, op));
+    let changes_state = |each: &Executed| {
+        each.place == Some(Place::Data) && each.instruction.op.format() == Format::Store
+    };
+    let needs_indivisibility = paths.iter().flatten().any(changes_state);
+    Ok(sequence.map(|sequence| Sequence { needs_indivisibility, ..sequence }))
+}
+
+/// One for each sample, unless any is too long.
+fn paths(machine: &mut Machine, op: Op) -> Result<Option<Vec<Vec<Executed>>>, Error> {
     let (Some(Memory::Load { bytes, .. }) | Some(Memory::Store { bytes })) = op.memory() else {
         return Ok(None);
     };
     let (routine, stack, data) =
         (machine.routine(op)?, machine.stack.clone(), machine.data.clone());
-    let mut common = None;
+    let mut paths = Vec::with_capacity(SAMPLE_COUNT);
     let stored = machine.samples(SAMPLE_COUNT + 7).skip(7).map(|(value, _)| value);
     for (((value, word), stored), lane) in machine.samples(SAMPLE_COUNT).zip(stored).zip(0..) {
         machine.put(word, value)?;
@@ -63,33 +88,18 @@ pub fn sequence(machine: &mut Machine, op: Op) -> Result<Option<Sequence<Op>>, E
                     _ => Place::Cells,
                 }
             });
-            let is_taken = instruction.op.format() == Format::Branch
-                && after.pc == before.pc.wrapping_add_signed(instruction.imm);
-            path.extend((path.len() <= PATH_LIMIT).then_some(Executed {
-                pc: before.pc,
-                instruction,
-                is_taken,
-                place,
-            }));
+            let executed = Executed { pc: before.pc, next_pc: after.pc, instruction, place };
+            path.extend((path.len() <= PATH_LIMIT).then_some(executed));
         };
         let address = word + lane * u32::from(bytes) % u32::from(machine.word_bytes());
         let arguments = [address.into(), stored, machine.second_address(address).into()];
         let has_failed = machine.call(routine, &arguments, Some(&mut watch)).is_err();
-        if has_failed
-            || path.len() > PATH_LIMIT
-            || *common.get_or_insert_with(|| path.clone()) != path
-        {
+        if has_failed || path.len() > PATH_LIMIT {
             return Ok(None);
         }
+        paths.push(path);
     }
-    let path = common.unwrap_or_default();
-    let has_state = path.iter().any(|each| {
-        each.place == Some(Place::Data) && each.instruction.op.format() == Format::Store
-    });
-    let sequence = Replay::new(data, op)
-        .run(&path)
-        .and_then(|(code, result)| simplify::simplify(code, result, op));
-    Ok(sequence.map(|sequence| Sequence { needs_indivisibility: has_state, ..sequence }))
+    Ok(Some(paths))
 }
 
 /// Here `Value::Base` and `Value::SecondBase` still stand for whole addresses.
@@ -157,16 +167,7 @@ impl Replay {
         let format = op.format();
         let (role, mut immediate) = match format {
             Format::Branch => (Role::Check, 0),
-            Format::Registers
-            | Format::Immediate
-            | Format::Shift
-            | Format::Upper
-            | Format::Indexed
-            | Format::Store
-                if op.float_operands() == [false; 3] =>
-            {
-                (Role::Compute, imm)
-            }
+            _ if is_movable(op) => (Role::Compute, imm),
             _ => return None,
         };
         let first = match self.registers[rs1.index()] {
@@ -179,7 +180,7 @@ impl Replay {
             _ => Some(self.value(rs1)?),
         };
         let second = if format.has_rs2() { Some(self.value(rs2)?) } else { None };
-        let op = if executed.is_taken { op.opposite_branch()? } else { op };
+        let op = if executed.is_taken() { op.opposite_branch()? } else { op };
         Some(self.push(role, op, [first, second], immediate))
     }
 
@@ -219,4 +220,18 @@ impl Replay {
             .find(|&(_, rest)| RiscV::offset_fits(rest))
             .or_else(|| Some((self.anchor(address)?, 0)))
     }
+}
+
+/// Whether it means the same anywhere, in any integer registers.
+pub fn is_movable(op: Op) -> bool {
+    let is_plain = matches!(
+        op.format(),
+        Format::Registers
+            | Format::Immediate
+            | Format::Shift
+            | Format::Upper
+            | Format::Indexed
+            | Format::Store
+    );
+    is_plain && !matches!(op, Op::Auipc | Op::Jalr) && op.float_operands() == [false; 3]
 }

@@ -68,8 +68,12 @@ pub fn sequences(
     integer: &[(Op, Sequence<Op>)],
 ) -> Result<Vec<(Op, Sequence<Op>)>, Error> {
     let transfer = (machine.address(TRANSFER)? - machine.data.start) as i32;
-    let find =
-        |wanted: Op| integer.iter().find(|(op, _)| *op == wanted).map(|(_, sequence)| sequence);
+    let find = |wanted: Op| {
+        integer
+            .iter()
+            .find(|(op, sequence)| *op == wanted && !sequence.has_branches())
+            .map(|(_, sequence)| sequence)
+    };
     let build = |op: Op| {
         let stride = machine.target.stride();
         let mut out = Builder {

@@ -2,12 +2,13 @@
 //!
 //! The runtime has one C routine for each kind of integer load and store, built on the policy's
 //! `ml_encode` and `ml_decode`. This crate runs them in the simulator: `verify` checks what the
-//! policy claims, `extract` and `simplify` turn the path that valid cells take into a sequence for
+//! policy claims, `extract`, `simplify` and `branching` turn the paths that valid cells take into a sequence for
 //! the weaver, and `float` builds the floating-point ones from those. So a codec is written once,
 //! in C, and every policy takes the same route.
 
 #![forbid(unsafe_code)]
 
+mod branching;
 mod encoder;
 mod extract;
 mod float;
@@ -15,7 +16,7 @@ mod machine;
 mod simplify;
 mod verify;
 
-pub use encoder::Encoder;
+pub use encoder::{Encoder, check_ignores_own_address};
 pub use machine::{SAMPLE_BYTES, sample_area};
 
 use machine::Machine;
@@ -72,6 +73,10 @@ pub enum Error {
     NotEncoded { value: u64, address: u32, outcome: String },
     #[error("the policy declares ML_BYTEWISE, but {0}")]
     NotBytewise(String),
+    #[error(
+        "its cells or its state depend on the address of its own code or data, which differs in every program; keep an index in place of a pointer"
+    )]
+    UsesOwnAddress,
     #[error("the runtime has no symbol `{0}`")]
     MissingSymbol(String),
     #[error(transparent)]
@@ -125,9 +130,13 @@ fn integer_sequences(
         let word_load = word_load.as_ref().filter(|_| is_load && is_narrow);
         if let Some(word_load) = word_load
             && is_bytewise
+            && !word_load.has_branches()
             && verify::commutes_with_extension(machine, op)?
         {
-            let narrowed = sequence.as_ref().and_then(|own| simplify::narrow(word_load, own, op));
+            let narrowed = sequence
+                .as_ref()
+                .filter(|own| !own.has_branches())
+                .and_then(|own| simplify::narrow(word_load, own, op));
             sequence = narrowed.into_iter().chain(sequence).min_by_key(|each| each.code.len());
         }
         let Some(mut sequence) = sequence.filter(|each| each.code.len() <= INLINE_LIMIT) else {

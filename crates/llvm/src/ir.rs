@@ -23,13 +23,18 @@ pub struct Function<'a>(Value<'a>);
 /// How a value came about.
 pub enum Kind<'a> {
     Global(Global<'a>),
+    Function(Function<'a>),
     Local,
     Integer(u64),
     /// An integer cast to a pointer.
     Cast(Value<'a>),
+    /// A pointer cast to an integer.
+    Address,
+    /// An addition, a subtraction or an `or` of integers.
+    Sum([Value<'a>; 2]),
     /// An offset from a pointer.
     Offset(Value<'a>),
-    /// A phi or a select.
+    /// A phi, a select, or a cast that keeps the value.
     OneOf(Vec<Value<'a>>),
     Call {
         callee: Value<'a>,
@@ -125,6 +130,8 @@ impl<'a> Value<'a> {
                 c::LLVMGetConstOpcode(value)
             } else if !c::LLVMIsAGlobalVariable(value).is_null() {
                 return Kind::Global(Global(self));
+            } else if !c::LLVMIsAFunction(value).is_null() {
+                return Kind::Function(Function(self));
             } else if !c::LLVMIsAConstantPointerNull(value).is_null() {
                 return Kind::Integer(0);
             } else if !c::LLVMIsAConstantInt(value).is_null()
@@ -143,8 +150,14 @@ impl<'a> Value<'a> {
                     Kind::Store { value: operand(0), is_volatile: c::LLVMGetVolatile(value) != 0 }
                 }
                 LLVMOpcode::LLVMIntToPtr => Kind::Cast(operand(0)),
+                LLVMOpcode::LLVMPtrToInt => Kind::Address,
+                LLVMOpcode::LLVMAdd | LLVMOpcode::LLVMSub | LLVMOpcode::LLVMOr => {
+                    Kind::Sum([operand(0), operand(1)])
+                }
                 LLVMOpcode::LLVMGetElementPtr => Kind::Offset(operand(0)),
-                LLVMOpcode::LLVMBitCast => Kind::OneOf(vec![operand(0)]),
+                LLVMOpcode::LLVMBitCast | LLVMOpcode::LLVMZExt | LLVMOpcode::LLVMSExt => {
+                    Kind::OneOf(vec![operand(0)])
+                }
                 LLVMOpcode::LLVMSelect => Kind::OneOf(vec![operand(1), operand(2)]),
                 LLVMOpcode::LLVMPHI => {
                     Kind::OneOf((0..c::LLVMCountIncoming(value)).map(operand).collect())
@@ -215,11 +228,7 @@ impl<'a> Global<'a> {
     /// Whether it has storage of its own here, one for all threads, that can go in any section.
     pub fn can_take_section(self) -> bool {
         // SAFETY: this is a live global variable.
-        unsafe {
-            c::LLVMIsDeclaration(self.raw()) == 0
-                && c::LLVMIsThreadLocal(self.raw()) == 0
-                && c::LLVMGetLinkage(self.raw()) != LLVMLinkage::LLVMCommonLinkage
-        }
+        unsafe { c::LLVMIsDeclaration(self.raw()) == 0 && c::LLVMIsThreadLocal(self.raw()) == 0 }
     }
 
     pub fn is_declaration(self) -> bool {
@@ -241,10 +250,16 @@ impl<'a> Global<'a> {
         name.filter(|name| !name.is_empty())
     }
 
+    /// A common symbol has no section, so it becomes a weak one, which links alike.
     pub fn set_section(self, name: &str) {
         let name = CString::new(name.replace('\0', "")).unwrap_or_default();
         // SAFETY: this is a live global variable, and LLVM copies the name.
-        unsafe { c::LLVMSetSection(self.raw(), name.as_ptr()) }
+        unsafe {
+            if c::LLVMGetLinkage(self.raw()) == LLVMLinkage::LLVMCommonLinkage {
+                c::LLVMSetLinkage(self.raw(), LLVMLinkage::LLVMWeakAnyLinkage);
+            }
+            c::LLVMSetSection(self.raw(), name.as_ptr());
+        }
     }
 
     /// The DWARF tags of its type in the source, from the outside in: `const int[3]` gives array,
@@ -274,6 +289,18 @@ impl<'a> Function<'a> {
         unsafe { ffi::ml_value_fixed_address(self.0.0, pointer.0, &mut address) }.then_some(address)
     }
 
+    pub fn value(self) -> Value<'a> {
+        self.0
+    }
+
+    pub fn parameter(self, index: usize) -> Option<Value<'a>> {
+        // SAFETY: this is a live function, and it is asked only for a parameter that it has.
+        unsafe {
+            let exists = index < c::LLVMCountParams(self.0.0) as usize;
+            Value::new(exists.then(|| c::LLVMGetParam(self.0.0, index as u32))?)
+        }
+    }
+
     /// Runs `inspect` on the module that the function is in.
     pub fn in_module<R>(self, inspect: impl FnOnce(&Module) -> R) -> R {
         // SAFETY: this is a live function, so its module outlives the call.
@@ -287,6 +314,22 @@ impl<'a> Function<'a> {
             kind != 0
                 && !c::LLVMGetEnumAttributeAtIndex(self.0.0, LLVMAttributeFunctionIndex, kind)
                     .is_null()
+        }
+    }
+
+    /// One without a value. An unknown name does nothing.
+    pub fn add_attribute(self, name: &str) {
+        // SAFETY: this is a live function, LLVM only reads the name, and the kind is one it knows.
+        unsafe {
+            let kind = c::LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len());
+            if kind != 0 {
+                let attribute = c::LLVMCreateEnumAttribute(
+                    c::LLVMGetTypeContext(c::LLVMTypeOf(self.0.0)),
+                    kind,
+                    0,
+                );
+                c::LLVMAddAttributeAtIndex(self.0.0, LLVMAttributeFunctionIndex, attribute);
+            }
         }
     }
 

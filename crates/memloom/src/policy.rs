@@ -121,18 +121,28 @@ fn build(
     set_apart(&mut object)?;
     crate::write(&runtime, object.write()?)?;
 
-    let (probe, script) = (entry.join(PROBE), entry.join("probe.ld"));
-    crate::write(&script, probe_script(settings.layout))?;
-    tools::run(
-        tools::LLD.command()?.arg(joined("--script=", &script)).arg(&runtime).arg("-o").arg(&probe),
-    )?;
-    let plan = memloom_codec::plan(&crate::read(&probe)?, name, settings)?;
+    let probe = |name: &str, start: u32| {
+        let (probe, script) = (entry.join(name), entry.join("probe.ld"));
+        crate::write(&script, probe_script(settings.layout, start))?;
+        tools::run(
+            tools::LLD
+                .command()?
+                .arg(joined("--script=", &script))
+                .arg(&runtime)
+                .arg("-o")
+                .arg(&probe),
+        )?;
+        crate::read(&probe)
+    };
+    let (probe, moved) = (probe(PROBE, 0x8000_0000)?, probe("moved.elf", 0x8001_2340)?);
+    let plan = memloom_codec::plan(&probe, name, settings)?;
+    memloom_codec::check_ignores_own_address(&probe, &moved)?;
     crate::write(&entry.join(PLAN), serde_json::to_vec(&plan)?)?;
     runtime::write_library(cache, libraries, entry, Some((&entry.join(PLAN), settings.layout)))
 }
 
 /// Protected memory is where the samples go, and none of it takes repairs.
-fn probe_script(layout: Layout) -> String {
+fn probe_script(layout: Layout, start: u32) -> String {
     use symbols::*;
     let area = sample_area(layout);
     let at_area = [
@@ -151,7 +161,7 @@ fn probe_script(layout: Layout) -> String {
     let definitions: String =
         values.map(|(name, value)| format!("{name} = {value:#x};\n")).collect();
     format!(
-        "{definitions}ENTRY({BOOT})\nSECTIONS {{ . = 0x80000000; .text : {{ *({RUNTIME_CODE_SECTION}) }} .data : {{ *({RUNTIME_DATA_SECTION}) }} }}"
+        "{definitions}ENTRY({BOOT})\nSECTIONS {{ . = {start:#x}; .text : {{ *({RUNTIME_CODE_SECTION}) }} .data : {{ *({RUNTIME_DATA_SECTION}) }} }}"
     )
 }
 

@@ -12,6 +12,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Stdio;
 
+const BOARD_START: u32 = 0x8000_0000;
 /// What the start-up code has room for, with the closing NUL.
 const COMMAND_LINE_LIMIT: usize = 1024;
 
@@ -48,6 +49,17 @@ fn cpu(xlen: Xlen, architecture: Option<&str>) -> String {
     cpu + ",zba=true,zbb=true,zbs=true"
 }
 
+/// QEMU would load a program for another part without a word, and then spin.
+fn check_fits_board(contents: &[u8]) -> Result<()> {
+    let advice =
+        "it was not linked for QEMU's virt board, which starts at 0x80000000 in 128 MiB of RAM";
+    let memory = memloom_sim::Memory::from_elf(contents).context(advice)?;
+    if memory.bytes(BOARD_START, 4).is_none_or(|first| first == [0; 4]) {
+        bail!("{advice}");
+    }
+    Ok(())
+}
+
 /// Runs the program on QEMU, or in the simulator if it was built for an extension that QEMU lacks.
 pub fn on_qemu(program: &Path, arguments: &[String]) -> Result<u8> {
     let contents = crate::read(program)?;
@@ -58,6 +70,7 @@ pub fn on_qemu(program: &Path, arguments: &[String]) -> Result<u8> {
         Some(Architecture::Riscv64) => (&tools::QEMU_64, Xlen::Rv64),
         _ => bail!("{}: not a linked RISC-V program", program.display()),
     };
+    check_fits_board(&contents).with_context(|| program.display().to_string())?;
     let architecture = memloom_sim::architecture(&contents);
     let mut extensions = named_extensions(architecture.unwrap_or_default());
     if let Some(name) = extensions.find(|name| ONLY_SIMULATED.contains(name)) {
@@ -71,11 +84,8 @@ pub fn on_qemu(program: &Path, arguments: &[String]) -> Result<u8> {
         command_line(program, arguments)?.replace(',', ",,")
     );
     // However this process ends, QEMU must not run on without it.
-    let mut command = tools::SETPRIV.command()?;
-    command
-        .args(["--pdeathsig", "KILL"])
-        .arg(qemu.path()?)
-        .args(["-cpu", &cpu(xlen, architecture)]);
+    let (qemu, mut command) = (qemu.path()?, tools::SETPRIV.command()?);
+    command.args(["--pdeathsig", "KILL"]).arg(qemu).args(["-cpu", &cpu(xlen, architecture)]);
     command.args(["-M", "virt", "-bios", "none", "-display", "none", "-monitor", "none"]);
     // `-serial stdio` would take bytes of the standard input, which the program reads by semihosting.
     command.args(["-chardev", "file,id=uart,path=/dev/stdout", "-serial", "chardev:uart"]);

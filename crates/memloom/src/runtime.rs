@@ -30,7 +30,7 @@ const COMMON: Files = files!("library/":
     "arguments.c", "border.c", "c++.cpp", "descriptors.c", "rename.c", "streams.c", "times.c", "volatile.c"
 );
 const ONLY_PLAIN: Files = files!("library/": "reset.S");
-const ONLY_PROTECTED: Files = files!("library/": "memset.c");
+const ONLY_PROTECTED: Files = files!("library/": "string.c");
 const HEADER: &str = include_str!("../runtime/include/memloom.h");
 
 pub const LIBRARY: &str = "libmemloom.a";

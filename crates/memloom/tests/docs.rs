@@ -17,7 +17,8 @@ fn matches(pattern: &str, text: &str) -> bool {
             // A line of only dots also stands for no line at all.
             let is_line = (start.is_empty() || start.ends_with('\n')) && rest.starts_with('\n');
             let ends = (0..=text.len()).filter(|&end| text.is_char_boundary(end));
-            is_line && matches(&rest[1..], text) || ends.into_iter().any(|end| matches(rest, &text[end..]))
+            is_line && matches(&rest[1..], text)
+                || ends.into_iter().any(|end| matches(rest, &text[end..]))
         }),
     }
 }
@@ -28,9 +29,17 @@ fn run_console(block: &str, directory: &Path) -> Result<()> {
     for example in format!("\n{}", block.trim_end()).split("\n$ ").skip(1) {
         let example = format!("{example}\n");
         let (command, expected) = example.split_once('\n').unwrap_or_default();
-        let shell = Tool::new("sh").args(["-c", &format!("exec 2>&1; {command}")]).current_dir(directory);
-        let output = shell.env("PATH", &path).env("MEMLOOM_CACHE_DIR", binaries.join("docs-cache")).succeed()?;
-        ensure!(matches(expected, &output.stdout), "`{command}` printed\n{}\nand not\n{expected}", output.stdout);
+        let shell =
+            Tool::new("sh").args(["-c", &format!("exec 2>&1; {command}")]).current_dir(directory);
+        let output = shell
+            .env("PATH", &path)
+            .env("MEMLOOM_CACHE_DIR", binaries.join("docs-cache"))
+            .succeed()?;
+        ensure!(
+            matches(expected, &output.stdout),
+            "`{command}` printed\n{}\nand not\n{expected}",
+            output.stdout
+        );
     }
     Ok(())
 }
@@ -40,12 +49,14 @@ fn check(page: &Path) -> Result<()> {
     let script = std::fs::read_to_string(repository_root().join(".ci/run"))?;
     for block in text.split("```").skip(1).step_by(2) {
         let (language, body) = block.split_once('\n').unwrap_or_default();
-        let name = body.strip_prefix("/* ").and_then(|rest| rest.lines().next()?.strip_suffix(" */"));
+        let name =
+            body.strip_prefix("/* ").and_then(|rest| rest.lines().next()?.strip_suffix(" */"));
         match (language, name) {
             (_, Some(name)) => std::fs::write(directory.path().join(name), body)?,
             ("console", _) => run_console(body, directory.path())?,
             ("sh", _) => {
-                for command in body.lines().filter_map(|line| line.split('#').next()).map(str::trim) {
+                for command in body.lines().filter_map(|line| line.split('#').next()).map(str::trim)
+                {
                     ensure!(script.lines().any(|line| line == command), "nothing runs `{command}`");
                 }
             }
@@ -57,7 +68,8 @@ fn check(page: &Path) -> Result<()> {
 
 fn main() -> Result<()> {
     let manual = std::fs::read_dir(repository_root().join("docs"))?.map(|entry| Ok(entry?.path()));
-    let pages: Vec<PathBuf> = manual.chain([Ok(repository_root().join("README.md"))]).collect::<Result<_>>()?;
+    let pages: Vec<PathBuf> =
+        manual.chain([Ok(repository_root().join("README.md"))]).collect::<Result<_>>()?;
     let trials = pages.into_iter().map(|page| {
         let name = page.file_name().unwrap_or_default().display().to_string();
         Trial::test(name, move || check(&page).map_err(|error| format!("{error:#}").into()))

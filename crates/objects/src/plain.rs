@@ -8,7 +8,7 @@ use memloom_records::symbols::{PLAIN_SECTION_PREFIX, RUNTIME_DATA, SPILL};
 use memloom_records::{CONTAINED_SECTION, FIXED_ADDRESS_ESCAPES};
 use object::elf;
 
-use crate::elf::{Object, Symbol};
+use crate::elf::{Object, Section, Symbol};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PlainUses {
@@ -54,10 +54,14 @@ pub fn plain_uses(object: &Object) -> PlainUses {
     }
 }
 
-/// Code is plain, so a table in it is a plain object.
+/// Code is plain, so a table in it is a plain object. Scripts go by a section's name, not its flags.
 fn has_data_in_code(object: &Object) -> bool {
+    let goes_with_code = |section: &Section| {
+        let family = section.name.split('.').nth(1).unwrap_or_default();
+        section.is_code() || ["text", "init", "fini"].contains(&family)
+    };
     object.symbols.iter().any(|symbol| {
         (symbol.name.starts_with("$d") || symbol.kind == elf::STT_OBJECT)
-            && symbol.section.is_some_and(|section| object.sections[section].is_code())
+            && symbol.section.is_some_and(|section| goes_with_code(&object.sections[section]))
     })
 }

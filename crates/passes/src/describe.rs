@@ -21,6 +21,7 @@ pub struct Described<'a> {
     /// By step: the registers that are dead behind a piece of inline assembly.
     pub inline_assembly: HashMap<usize, RegisterSet>,
     plain_constants: bool,
+    hides_device_pointer: bool,
 }
 
 /// Also makes two small changes that the description relies on. `None` after reporting an error.
@@ -33,7 +34,9 @@ pub fn describe<'a>(
     let numbers: HashMap<_, _> = blocks.iter().copied().zip(0..).collect();
     let mut unseen: HashSet<_> = function.jump_table_targets().into_iter().collect();
     let reserved = names.select(|register| function.is_reserved(register));
-    let copies_with_devices = LazyCell::new(|| reach::copies_with_devices(function.ir()));
+    let hides_device_pointer = reach::hides_device_pointer(function);
+    let copies_with_devices =
+        LazyCell::new(|| hides_device_pointer || reach::copies_with_devices(function.ir()));
     let has_choices = function.is_optimised() && blocks.len() > 1;
     let frequencies = if has_choices { function.block_frequencies() } else { Vec::new() };
     let mut described = Described {
@@ -48,6 +51,7 @@ pub fn describe<'a>(
         accesses: HashMap::new(),
         inline_assembly: HashMap::new(),
         plain_constants: plan.settings.plain_constants,
+        hides_device_pointer,
     };
     for (index, &block) in blocks.iter().enumerate() {
         let (successors, next) = (block.successors(), blocks.get(index + 1));
@@ -154,6 +158,9 @@ impl<'a> Described<'a> {
                 );
                 (access.reach, access.indivisible) =
                     (classified.target.reach(), classified.is_ordered);
+                if self.hides_device_pointer && access.reach == Reach::Object {
+                    access.reach = Reach::Anything;
+                }
                 self.accesses.insert(index, classified);
                 if facts.sets_up_frame {
                     // Unwind information learns of the saves only behind the last of them.

@@ -11,8 +11,8 @@ use memloom_records::{CONTAINED_SECTION, FIXED_ADDRESS_ESCAPES, symbols};
 use std::collections::HashSet;
 
 /// With the places of the arguments that they access as volatile, or not at all.
-const BORDER_FUNCTIONS: [(&str, usize); 4] =
-    [("ml_copy_in", 1), ("ml_copy_out", 0), ("ml_physical_address", 0), ("ml_is_protected", 0)];
+const BORDER_FUNCTIONS: [(&str, usize); 3] =
+    [("ml_copy_in", 1), ("ml_copy_out", 0), ("ml_is_protected", 0)];
 
 pub fn directives(function: &Function) -> String {
     let names = function.ir().in_module(|module| {
@@ -24,7 +24,8 @@ pub fn directives(function: &Function) -> String {
         });
         let contained = may_be_plain.filter(|global| is_contained(global.value()));
         let names = contained.map(|global| function.symbol_name(global));
-        let escapes = fixed_address_escapes(module).then_some(FIXED_ADDRESS_ESCAPES);
+        let escapes =
+            (fixed_address_escapes(module) || reads_code(module)).then_some(FIXED_ADDRESS_ESCAPES);
         names.chain(escapes).map(|name| format!("{name}\0")).collect::<String>()
     });
     directives::in_section(CONTAINED_SECTION, &directives::bytes(names.as_bytes()))
@@ -67,6 +68,37 @@ fn fixed_address_escapes(module: &Module) -> bool {
             work.extend(
                 value.constant_operands().into_iter().filter(|&operand| seen.insert(operand)),
             );
+        }
+    }
+    false
+}
+
+/// Whether a function's address is read through, here or in a callee that is in sight. Nearly every
+/// program hands such addresses around, so unlike other escapes this one must be seen to count.
+fn reads_code(module: &Module) -> bool {
+    let mut work: Vec<Value> = module.functions().map(|function| function.value()).collect();
+    let mut seen: HashSet<Value> = work.iter().copied().collect();
+    while let Some(pointer) = work.pop() {
+        for user in pointer.users() {
+            let derived = match user.kind() {
+                Kind::Offset(_) | Kind::OneOf(_) => vec![user],
+                Kind::Load { is_volatile: false } => return true,
+                Kind::Call { callee, arguments } => {
+                    let places = (0..arguments.len()).filter(|&place| arguments[place] == pointer);
+                    match callee.kind() {
+                        _ if !arguments.contains(&pointer) => continue,
+                        _ if callee.name().trim_start_matches("llvm.").starts_with("mem") => {
+                            return true;
+                        }
+                        Kind::Function(callee) => {
+                            places.filter_map(|place| callee.parameter(place)).collect()
+                        }
+                        _ => continue,
+                    }
+                }
+                _ => continue,
+            };
+            work.extend(derived.into_iter().filter(|&value| seen.insert(value)));
         }
     }
     false

@@ -1,4 +1,5 @@
-//! Before optimisation: moves volatile objects to plain memory, turns off Zcmp, and stamps the module.
+//! Before optimisation: moves volatile objects to plain memory, forbids speculative loads, turns
+//! off Zcmp, and stamps the module.
 
 use crate::directives;
 use memloom_codec::Plan;
@@ -22,6 +23,9 @@ pub fn run(module: &Module) -> Result<(), String> {
             global.set_section(&format!("{}.{access}.{name}", symbols::PLAIN_SECTION_PREFIX));
         }
     }
+    // The optimiser may add a load whose value goes unused. In an interrupt handler that could find
+    // a word half written, and raise a false alarm. This attribute stops it, and adds no code.
+    module.functions().for_each(|function| function.add_attribute("sanitize_thread"));
     // A push or a pop would have to be taken apart again, and single saves share a second address.
     for function in module.functions().filter(|function| !function.has_attribute("naked")) {
         if let Some(features) =

@@ -90,7 +90,8 @@ fn target<'a>(
         Place::Unknown => Target::Object,
         Place::JumpTable | Place::Constants if plain_constants => Target::Object,
         Place::Ir { pointer, offset } => match function.fixed_address(pointer) {
-            Some(address) => Target::Device(address.wrapping_add_signed(offset) as u32),
+            Some(address) => u32::try_from(address.wrapping_add_signed(offset))
+                .map_or(Target::Anything, Target::Device),
             None => objects_of(pointer, plain_constants),
         },
         _ => Target::Protected,
@@ -108,25 +109,48 @@ fn objects_of(pointer: Value<'_>, plain_constants: bool) -> Target<'_> {
             Kind::OneOf(values) => (values, None),
             Kind::Local => (vec![], Some(Target::Protected)),
             Kind::Global(global) => (vec![], Some(object(global, plain_constants))),
+            Kind::Function(_) => (vec![], Some(Target::Anything)),
             Kind::Cast(number) if is_device_number(number) => (vec![], Some(Target::Anything)),
             _ => (vec![], Some(Target::Object)),
         };
         found = found.into_iter().chain(target).reduce(Target::or);
-        for source in sources.into_iter().take(SEARCH_LIMIT + 1) {
-            seen.extend((!seen.contains(&source)).then_some(source));
-        }
+        add_unseen(&mut seen, sources);
     }
     found.unwrap_or(Target::Object)
 }
 
-/// Pointers such as `(void *)1` and `(void *)-1` are markers, not addresses.
-pub fn is_device_number(value: Value) -> bool {
-    let constant = match value.kind() {
-        // The code generator hides a large constant behind a cast, to load it only once.
-        Kind::OneOf(values) if values.len() == 1 => values[0].kind(),
-        kind => kind,
-    };
-    matches!(constant, Kind::Integer(number) if !(-256..256).contains(&(number as i32)))
+/// Whether an integer is a fixed address, perhaps with something added that is not a pointer.
+/// Numbers such as 1 and -1 are markers, and what is added to may be a pointer from memory, so
+/// there only a large one counts.
+pub fn is_device_number(number: Value) -> bool {
+    let (mut seen, mut next) = (vec![number], 0);
+    let (mut largest, mut is_sum) = (0, false);
+    while let Some(&value) = seen.get(next).filter(|_| next < SEARCH_LIMIT) {
+        next += 1;
+        let sources = match value.kind() {
+            Kind::Address => return false,
+            Kind::Integer(constant) => {
+                let signed =
+                    u32::try_from(constant).map_or(constant as i64, |low| (low as i32).into());
+                largest = signed.unsigned_abs().max(largest);
+                continue;
+            }
+            Kind::OneOf(values) => values,
+            Kind::Sum(terms) => {
+                is_sum = true;
+                terms.into()
+            }
+            _ => continue,
+        };
+        add_unseen(&mut seen, sources);
+    }
+    largest >= if is_sum { 1 << 16 } else { 1 << 8 }
+}
+
+fn add_unseen<'a>(seen: &mut Vec<Value<'a>>, values: Vec<Value<'a>>) {
+    for value in values.into_iter().take(SEARCH_LIMIT + 1) {
+        seen.extend((!seen.contains(&value)).then_some(value));
+    }
 }
 
 fn object(global: Global<'_>, plain_constants: bool) -> Target<'_> {
@@ -139,6 +163,18 @@ fn object(global: Global<'_>, plain_constants: bool) -> Target<'_> {
         }
         Some(_) => Target::Object,
     }
+}
+
+/// Without optimisation a pointer variable lives in memory, where the search cannot follow it.
+pub fn hides_device_pointer(function: &Function) -> bool {
+    let stores_device = |instruction: Value| match instruction.kind() {
+        Kind::Store { value, .. } => {
+            objects_of(value, false) == Target::Anything
+                && !matches!(value.kind(), Kind::Function(_))
+        }
+        _ => false,
+    };
+    !function.is_optimised() && function.ir().instructions().any(stores_device)
 }
 
 /// Whether a `memcpy`, `memmove` or `memset` in this function is volatile or names a device.

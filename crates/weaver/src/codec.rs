@@ -22,8 +22,8 @@ pub enum PlainMemory {
     Regions { has_constants: bool },
 }
 
-/// Straight-line code for the case that all is well. Each temporary is written once, and no
-/// store comes before a check, so the runtime can start the access afresh when a check fails.
+/// The code for the case that all is well. Unless it has branches, each temporary is written
+/// once. No store comes before a check, so the runtime can start the access afresh when a check fails.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sequence<Op> {
     pub code: Vec<(Role, Instruction<Op, Value, i32>)>,
@@ -60,6 +60,8 @@ pub enum Role {
     Anchor,
     /// A branch that is taken when the runtime must step in.
     Check,
+    /// A branch or a jump within the sequence. Its immediate is the index of its target.
+    Branch,
 }
 
 impl<Op: Clone> Sequence<Op> {
@@ -69,7 +71,7 @@ impl<Op: Clone> Sequence<Op> {
         let is_copy = |(role, each): &(Role, Instruction<Op, Value, i32>)| {
             *role == Role::Address && each.sources[0] == Some(Value::Base) && each.immediate == 0
         };
-        if let Some(at) = sequence.code.iter().position(is_copy) {
+        if let Some(at) = sequence.code.iter().position(is_copy).filter(|_| !self.has_branches()) {
             let address = sequence.code.remove(at).1.result;
             let sources = sequence.code.iter_mut().flat_map(|(_, each)| &mut each.sources);
             sources
@@ -84,6 +86,10 @@ impl<Op> Sequence<Op> {
     /// The most registers that its temporaries need.
     pub fn register_count(&self) -> usize {
         slots::assign(self, Destination::Unusable, true).scratch_count
+    }
+
+    pub fn has_branches(&self) -> bool {
+        self.code.iter().any(|(role, _)| *role == Role::Branch)
     }
 
     pub(crate) fn last_read(&self, value: Value) -> Option<usize> {
@@ -150,9 +156,19 @@ impl<Op: Clone + PartialEq> Codec<Op> {
         codec
     }
 
-    pub(crate) fn sequence(&self, op: &Op, at_offset_zero: bool) -> Option<&Sequence<Op>> {
+    pub(crate) fn sequence<T: Target>(
+        &self,
+        target: &T,
+        access: &Access<Op>,
+        at_offset_zero: bool,
+    ) -> Option<&Sequence<Op>> {
+        let Instruction { op, sources: [_, data], .. } = &access.instruction;
         let (_, both) = self.sequences.iter().find(|(known, _)| known == op)?;
+        // With a register whose value is fixed, some branches would be dead, and the audit
+        // believes no access that it cannot reach.
+        let is_fixed = data.is_some_and(|data| !target.temporaries().contains(&data));
         Some(&both[usize::from(at_offset_zero)])
+            .filter(|sequence| !(is_fixed && sequence.has_branches()))
     }
 
     /// Whether the access's address must first be put in a register, for want of an offset that
@@ -166,8 +182,7 @@ impl<Op: Clone + PartialEq> Codec<Op> {
             sequence.takes_offset(target, Value::Base, offset)
                 && sequence.takes_offset(target, Value::SecondBase, from_second)
         };
-        !(access.offset_is_portable
-            && self.sequence(&access.instruction.op, false).is_none_or(suits))
+        !(access.offset_is_portable && self.sequence(target, access, false).is_none_or(suits))
     }
 
     /// The base register whose second address this access can take from earlier code.
@@ -176,7 +191,7 @@ impl<Op: Clone + PartialEq> Codec<Op> {
         target: &T,
         access: &Access<Op>,
     ) -> Option<Register> {
-        self.sequence(&access.instruction.op, false)?.last_read(Value::SecondBase)?;
+        self.sequence(target, access, false)?.last_read(Value::SecondBase)?;
         access.instruction.sources[0]
             .filter(|_| access.reach != Reach::Plain && !self.forms_address(target, access))
     }

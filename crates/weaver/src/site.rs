@@ -22,6 +22,7 @@ use crate::{
     Access, Code, Codec, Immediate, Instruction, Label, Piece, PlainMemory, Reach, Register,
     RegisterSet, Role, Sequence, Site, Target, Treatment, Value, Window,
 };
+use std::collections::BTreeMap;
 
 pub(crate) struct SiteWeaver<'a, T: Target> {
     pub target: &'a T,
@@ -171,9 +172,10 @@ impl<T: Target> SiteWeaver<'_, T> {
     }
 
     fn shape<'a>(&self, access: &Access<T::Op>, codec: &'a Codec<T::Op>) -> Shape<'a, T::Op> {
-        let Instruction { op, result, sources: [base, _], immediate } = access.instruction;
+        let Instruction { result, sources: [base, _], immediate, .. } = access.instruction;
         let forms_address = codec.forms_address(self.target, access);
-        let sequence = codec.sequence(&op, forms_address || immediate == Immediate::Number(0));
+        let sequence =
+            codec.sequence(self.target, access, forms_address || immediate == Immediate::Number(0));
         // The runtime makes its own range check.
         let ordinary = sequence.filter(|_| access.reach == Reach::Object);
         let needs_check = access.reach == Reach::Anything
@@ -274,7 +276,13 @@ impl<T: Target> SiteWeaver<'_, T> {
         if let Some(state) = interrupt_state {
             self.code.push(T::mask_interrupts(state));
         }
-        for &(role, template) in &sequence.code {
+        let targets = sequence.code.iter().filter(|(role, _)| *role == Role::Branch);
+        let labels: BTreeMap<i32, Label> =
+            targets.map(|(_, branch)| (branch.immediate, self.code.label())).collect();
+        let bind =
+            |code: &mut Code<T::Op>, at: i32| labels.get(&at).inspect(|&&label| code.bind(label));
+        for (&(role, template), at) in sequence.code.iter().zip(0..) {
+            bind(self.code, at);
             let result = template.result.and_then(register);
             let immediate = match (role, template.sources[0], result) {
                 (Role::Anchor, _, Some(result)) => {
@@ -288,11 +296,13 @@ impl<T: Target> SiteWeaver<'_, T> {
                         .expect("the offset was tested")
                 }
                 (Role::Check, ..) => Immediate::Label(failed),
+                (Role::Branch, ..) => Immediate::Label(labels[&template.immediate]),
                 _ => Immediate::Number(template.immediate),
             };
             let sources = template.sources.map(|source| source.and_then(register));
             self.code.push(Instruction { op: template.op, result, sources, immediate });
         }
+        bind(self.code, sequence.code.len() as i32);
         let result = sequence.result.and_then(|result| register(Value::Temporary(result)));
         if let Some((to, from)) = access.result.zip(result).filter(|(to, from)| to != from) {
             self.code.push(T::add(to, from, Immediate::Number(0)));

@@ -33,6 +33,19 @@ pub(crate) fn assign<Op>(
     destination: Destination,
     keep_holder: bool,
 ) -> Slots {
+    if sequence.has_branches() {
+        // Any temporary may be live anywhere, and they are numbered without gaps.
+        let numbers = sequence.code.iter().filter_map(|(_, each)| match each.result {
+            Some(Value::Temporary(number)) => Some(usize::from(number) + 1),
+            _ => None,
+        });
+        let scratch_count = numbers.max().unwrap_or(0);
+        return Slots {
+            of: (0..scratch_count).map(Slot::Scratch).collect(),
+            scratch_count,
+            base_is_lost: false,
+        };
+    }
     let after_checks = sequence.last_check().map_or(0, |check| check + 1);
     let last_second = sequence.last_read(Value::SecondBase);
     let last_base = sequence.last_read(Value::Base).unwrap_or(0);

@@ -20,18 +20,27 @@ static bool needs_bytes(uintptr_t address, unsigned bytes) {
   return (!__memloom_bytewise || __ML_STRIDE != 1) && (address & (bytes - 1));
 }
 
+/* Apart, so that the usual path saves no register. */
+__attribute__((noinline, cold)) static ml_word load_bytes(uintptr_t address, unsigned bytes) {
+  ml_word value = 0;
+  while (bytes--)
+    value = value << 8 | __memloom_load(address + bytes, 1);
+  return value;
+}
+
+__attribute__((noinline, cold)) static void store_bytes(uintptr_t address, unsigned bytes, ml_word value) {
+  for (; bytes--; value >>= 8)
+    __memloom_store(address++, 1, value);
+}
+
 ml_word __memloom_load(uintptr_t address, unsigned bytes) {
   if (!is_in_window(address, __memloom_protected_start) && !is_in_window(address, __memloom_constants_start))
     return bytes == 1   ? *(volatile uint8_t *)address
            : bytes == 2 ? *(volatile uint16_t *)address
            : bytes == 4 ? *(volatile uint32_t *)address
                         : *(volatile ml_word *)address;
-  if (needs_bytes(address, bytes)) {
-    ml_word value = 0;
-    while (bytes--)
-      value = value << 8 | __memloom_load(address + bytes, 1);
-    return value;
-  }
+  if (needs_bytes(address, bytes))
+    return load_bytes(address, bytes);
   decoded_bytes = bytes;
   __memloom_loader *load = bytes == 1 ? __memloom_lbu : bytes == 2 ? __memloom_lhu : __ML_LOAD_WORD;
 #if __riscv_xlen == 64
@@ -50,8 +59,7 @@ void __memloom_store(uintptr_t address, unsigned bytes, ml_word value) {
     default: *(volatile ml_word *)address = value;
     }
   } else if (needs_bytes(address, bytes)) {
-    for (; bytes--; value >>= 8)
-      __memloom_store(address++, 1, value);
+    store_bytes(address, bytes, value);
   } else {
     __memloom_storer *store = bytes == 1 ? __memloom_sb : bytes == 2 ? __memloom_sh : bytes == 4 ? __memloom_sw : __ML_STORE_WORD;
     store(address, value, __memloom_second(address));

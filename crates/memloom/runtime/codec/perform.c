@@ -32,7 +32,7 @@ static struct {
 } reservation;
 
 /* Sign-extending both operands keeps their order, signed or not. */
-static ml_word atomic(unsigned function, uintptr_t address, unsigned bytes, ml_word operand) {
+__attribute__((noinline)) static ml_word atomic(unsigned function, uintptr_t address, unsigned bytes, ml_word operand) {
   enum { ADD, SWAP, LR, SC, XOR, OR = 8, AND = 12, MIN = 16, MAX = 20, MINU = 24, MAXU = 28 };
   ml_word old = sign_extend(__memloom_load(address, bytes), 8 * bytes);
   ml_word new = operand = sign_extend(operand, 8 * bytes);
@@ -64,6 +64,21 @@ static ml_word atomic(unsigned function, uintptr_t address, unsigned bytes, ml_w
 
 enum kind { SIGNED_LOAD, UNSIGNED_LOAD, STORE, FLOAT_LOAD, FLOAT_STORE };
 
+/* Apart, like atomics, so that the usual path saves few registers. */
+__attribute__((noinline)) static void access_float(bool is_store, unsigned data, uintptr_t address, unsigned bytes) {
+  _Alignas(8) ml_word words[8 / WORD];
+  unsigned step = bytes < WORD ? bytes : WORD;
+  if (is_store)
+    __memloom_read_float(data, words, bytes);
+  for (unsigned done = 0; done < bytes; done += step)
+    if (is_store)
+      __memloom_store(address + done, step, words[done / WORD]);
+    else
+      words[done / WORD] = __memloom_load(address + done, step);
+  if (!is_store)
+    __memloom_write_float(data, words, bytes);
+}
+
 static void access(enum kind kind, unsigned data, uintptr_t address, unsigned bytes) {
   if (kind == STORE) {
     __memloom_store(address, bytes, x[data]);
@@ -71,17 +86,7 @@ static void access(enum kind kind, unsigned data, uintptr_t address, unsigned by
     ml_word value = __memloom_load(address, bytes);
     x[data] = kind == SIGNED_LOAD ? (ml_word)sign_extend(value, 8 * bytes) : value;
   } else {
-    _Alignas(8) ml_word words[8 / WORD];
-    unsigned step = bytes < WORD ? bytes : WORD;
-    if (kind == FLOAT_STORE)
-      __memloom_read_float(data, words, bytes);
-    for (unsigned done = 0; done < bytes; done += step)
-      if (kind == FLOAT_STORE)
-        __memloom_store(address + done, step, words[done / WORD]);
-      else
-        words[done / WORD] = __memloom_load(address + done, step);
-    if (kind == FLOAT_LOAD)
-      __memloom_write_float(data, words, bytes);
+    access_float(kind == FLOAT_STORE, data, address, bytes);
   }
 }
 

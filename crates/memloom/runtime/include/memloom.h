@@ -40,7 +40,8 @@ extern ml_word ml_state __asm__("__memloom_state");
 
 /* For programs. */
 
-/* Keeps a static object in plain memory, for hardware that reads or writes it. */
+/* Keeps a static object in plain memory, for hardware that reads or writes it. It goes on the
+   definition only. */
 #define ML_PLAIN ML_PLAIN_NUMBERED_(__COUNTER__)
 /* Each object gets its own section, because constants and variables cannot share one. */
 #define ML_PLAIN_NUMBERED_(number) ML_PLAIN_NAMED_(number)

@@ -268,11 +268,12 @@ impl Preparer<'_> {
         Ok(path)
     }
 
-    /// Whether the address of a plain object may reach an ordinary access.
-    fn lets_plain_address_escape(&self, inputs: &[Input]) -> bool {
+    /// If no input lets a plain object's address reach an ordinary access: the names that the
+    /// link has yet to define, and whose addresses may.
+    pub fn prove_containment(&self, inputs: &[Input]) -> Option<HashSet<String>> {
         // The compiler took the objects of these for protected ones, and did not follow them.
         if !self.request.memories.plain_sections.is_empty() {
-            return true;
+            return None;
         }
         let uses: Vec<(bool, PlainUses)> = (inputs.par_iter())
             .flat_map(|input| {
@@ -281,9 +282,13 @@ impl Preparer<'_> {
                 objects.map(move |object| (is_users, plain_uses(object)))
             })
             .collect();
-        let defined: HashSet<&String> = uses.iter().flat_map(|(_, uses)| &uses.defined).collect();
-        let mut users = uses.iter().filter(|(is_users, _)| *is_users);
-        users.any(|(_, it)| it.escapes || it.uncontained.iter().any(|name| defined.contains(name)))
+        let users = || uses.iter().filter(|(is_users, _)| *is_users).map(|(_, uses)| uses);
+        let uncontained: HashSet<String> =
+            users().flat_map(|uses| uses.uncontained.iter().cloned()).collect();
+        let mut defined = uses.iter().flat_map(|(_, uses)| &uses.defined);
+        let escapes =
+            users().any(|uses| uses.escapes) || defined.any(|name| uncontained.contains(name));
+        (!escapes).then_some(uncontained)
     }
 
     /// A linker makes do without an entry, but then nothing would start the runtime.
@@ -309,12 +314,11 @@ impl Preparer<'_> {
         arguments: &mut [Argument],
         inputs: Vec<Input>,
         boot_at: Option<&str>,
+        drops_optional_checks: bool,
     ) -> Result<()> {
         if let Some(entry) = boot_at {
             self.check_entry(entry, arguments, &inputs)?;
         }
-        let drops_optional_checks =
-            plan.has_optional_checks() && !self.lets_plain_address_escape(&inputs);
         let unchecked = drops_optional_checks.then(|| plan.codec.without_optional_checks());
         let options = Options {
             target: &plan.target,

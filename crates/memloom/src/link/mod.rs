@@ -23,9 +23,12 @@ use command::{Argument, LinkCommand};
 use inputs::{Findings, Input, Preparer};
 use linker::Linker;
 use memloom_codec::{Encoder, Plan, Settings};
+use memloom_records::symbols;
 use memloom_riscv::Xlen;
 use memories::Memories;
+use program::Program;
 use serde::{Deserialize, Serialize};
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::Permissions;
 use std::io::Write;
@@ -121,7 +124,9 @@ fn build(request: &Request, command: &mut LinkCommand, linker: &Linker) -> Resul
         }
     }
     match &plan {
-        Some(plan) if preparer.weaves => protect(plan, command, inputs, &preparer, linker),
+        Some(plan) if preparer.weaves => {
+            protect(plan, command, inputs, &preparer, linker, plan.has_optional_checks())
+        }
         _ => {
             preparer.prepare_libraries(&mut command.arguments, None)?;
             let linked = match command.is_relocatable || !command.scripts.is_empty() {
@@ -144,8 +149,9 @@ fn protect(
     mut inputs: Vec<Input>,
     preparer: &Preparer,
     linker: &Linker,
+    may_drop_checks: bool,
 ) -> Result<Vec<u8>> {
-    let (request, settings) = (preparer.request, &plan.settings);
+    let (request, settings, mut untouched) = (preparer.request, &plan.settings, command.clone());
     let script = (!command.scripts.is_empty())
         .then(|| UserScript::read(command, &request.memories, settings))
         .transpose()?;
@@ -161,11 +167,18 @@ fn protect(
     }
     let findings = Findings::of(&inputs);
     let boot_at = script.as_ref().map(|script| script.entry.as_str());
-    preparer.weave(plan, &mut command.arguments, inputs, boot_at)?;
+    let uncontained = may_drop_checks.then(|| preparer.prove_containment(&inputs)).flatten();
+    preparer.weave(plan, &mut command.arguments, inputs, boot_at, uncontained.is_some())?;
     let program = match &script {
         Some(script) => script.link(linker, command, &findings)?,
         None => board(request, Some(settings))?.link(linker, command)?,
     };
+    if let Some(names) = uncontained
+        && names_plain_place(&program, &names)?
+    {
+        let inputs = preparer.read_all(&mut untouched.arguments)?;
+        return protect(plan, &mut untouched, inputs, preparer, linker, false);
+    }
     preparer.check_stamps(&program.bytes, &command.output.display())?;
     for name in &request.memories.plain_sections {
         if !program.pieces.iter().any(|piece| piece.name == *name) {
@@ -175,6 +188,21 @@ fn protect(
     let probe = crate::read(&preparer.support.join(policy::PROBE))?;
     let encoded = cells::encode(program, settings.layout, Encoder::new(&probe, request.seed)?)?;
     audit(&encoded, &command.output).map(|()| encoded)
+}
+
+/// Only the link shows where a script's symbol or an assembly label points, such as `_etext`.
+fn names_plain_place(program: &Program, names: &HashSet<String>) -> Result<bool> {
+    let ram =
+        program.address(symbols::PROTECTED_START)?..=program.address(symbols::PROTECTED_END)?;
+    let constants =
+        program.address(symbols::CONSTANTS_START)?..=program.address(symbols::CONSTANTS_END)?;
+    let mut used = program
+        .labels
+        .iter()
+        .filter(|(name, _)| names.contains(name) && !name.starts_with("__memloom_"));
+    Ok(used.any(|(name, address)| {
+        name != "__global_pointer$" && !ram.contains(address) && !constants.contains(address)
+    }))
 }
 
 /// Adds the runtime, the start-up file and the libraries, as far as they are wanted.

@@ -66,7 +66,7 @@ fn loaded_bytes(elf: &Elf) -> Result<Vec<&[u8]>> {
 }
 
 fn a_copy_of_a_shipped_policy_gives_the_same_code(sandbox: &Sandbox) -> Result<()> {
-    for name in ["duplicate", "complement"] {
+    for name in ["duplicate", "complement", "address", "an", "correct", "mask", "counter"] {
         sandbox.write("copy.c", shipped_policy(name)?)?;
         let shipped =
             sandbox.build(&format!("-O2 --policy={name} programs/widths.c"), "shipped")?;

@@ -63,9 +63,12 @@ impl TestFile {
     fn reference(&self, build: &Build) -> Result<&Output> {
         let is_64_bit = |build: &Build| build.flags.contains("-march=rv64");
         let reference = self.references[usize::from(is_64_bit(build))].get_or_init(|| {
-            let first = self.directives.builds.iter().find(|each| is_64_bit(each) == is_64_bit(build));
+            let first =
+                self.directives.builds.iter().find(|each| is_64_bit(each) == is_64_bit(build));
             let words = first.unwrap_or(build).flags.split(' ');
-            let flags: Vec<_> = words.filter(|word| !word.starts_with("--policy") && !word.starts_with("--layout")).collect();
+            let flags: Vec<_> = words
+                .filter(|word| !word.starts_with("--policy") && !word.starts_with("--layout"))
+                .collect();
             let output = self.run(&Sandbox::new()?, &flags.join(" "))?;
             output.expect_status(self.directives.status)
         });

@@ -13,7 +13,12 @@ const BARE_QEMU: &str =
 const AWKWARD: [&str; 8] = ["two words", "", "a,b,,c", "back\\slash\\", "\\0", "--stats", "é", " "];
 
 pub fn trials() -> Vec<Trial> {
-    let mut trials = crate::trials![stats_count_more_under_a_policy, a_trap_ends_the_program];
+    let mut trials = crate::trials![
+        stats_count_more_under_a_policy,
+        a_trap_ends_the_program,
+        extensions_that_qemu_lacks_run_on_the_simulator,
+        a_program_for_another_board_is_refused
+    ];
     for flags in expand(BUILDS) {
         trials.push(crate::trial(format!("hosting::echo {flags}"), move |sandbox| {
             echo(sandbox, &flags)
@@ -69,5 +74,26 @@ fn a_trap_ends_the_program(sandbox: &Sandbox) -> Result<()> {
     {
         ensure!(!plain.succeeded() && protected.status == plain.status, "{plain}\n{protected}");
     }
+    Ok(())
+}
+
+/// The long codec has the runtime perform every access, in each of its compressed forms.
+fn extensions_that_qemu_lacks_run_on_the_simulator(sandbox: &Sandbox) -> Result<()> {
+    for base in ["rv32imac", "rv64imac"] {
+        sandbox.build(&format!("-O2 -march={base} programs/widths.c"), "plain")?;
+        let expected = sandbox.qemu("plain").succeed()?;
+        for policy in ["duplicate", "policies/table.c"] {
+            let flags = format!("-Os -march={base}_zcb_zcmp --policy={policy}");
+            sandbox.build(&format!("{flags} programs/widths.c"), "protected")?;
+            sandbox.run("run protected")?.expect_same_as(&expected)?;
+        }
+    }
+    Ok(())
+}
+
+fn a_program_for_another_board_is_refused(sandbox: &Sandbox) -> Result<()> {
+    sandbox.build("--flash=0x20000000:512K --ram=0x80000000:64K subjects/hello.c", "elsewhere")?;
+    let output = sandbox.tool("run elsewhere").run()?.expect_status(1)?;
+    ensure!(output.stderr.contains("not linked for QEMU's virt board"), "{output}");
     Ok(())
 }

@@ -19,6 +19,7 @@ pub fn trials() -> Vec<Trial> {
         the_audit_fails_on_one_overwritten_second_store,
         disasm_shows_origins_and_source_lines,
         source_lines_survive_rewriting,
+        a_codec_without_branches_adds_none,
         a_backtrace_leads_through_the_rewritten_library,
     ];
     for policy in ["duplicate", "policies/scrambled.c"] {
@@ -213,5 +214,21 @@ fn one_raw_access(sandbox: &Sandbox, policy: &str) -> Result<()> {
     let plain = raw_accesses(sandbox, "")?;
     let protected = raw_accesses(sandbox, &format!("--policy={policy}"))?;
     ensure!(plain.len() == 9 && plain == protected, "{plain:?} became {protected:?}");
+    Ok(())
+}
+
+fn a_codec_without_branches_adds_none(sandbox: &Sandbox) -> Result<()> {
+    let source = "struct { int word; char byte; } data;
+        __attribute__((noinline)) int change(typeof(data) *at) { return at->word += ++at->byte; }
+        int main(int count, char **) { return change(&data + count - 1) != 1; }";
+    sandbox.write("change.c", source)?;
+    for (policy, has_branches) in [("mask", false), ("counter", false), ("address", true)] {
+        let elf = sandbox.build(&format!("-std=gnu23 -O2 --policy={policy} change.c"), "change")?;
+        sandbox.qemu("change").succeed()?;
+        let code = Disassembly::of(sandbox, "change")?;
+        let mut instructions =
+            code.0.range(elf.symbol("change")?).map(|(_, (mnemonic, _))| mnemonic);
+        ensure!(instructions.any(|name| name.starts_with('b')) == has_branches, "under {policy}");
+    }
     Ok(())
 }

@@ -11,6 +11,7 @@ pub const CODECS: &[&str] = &[
     "--policy=policies/table.c",
     "--policy=policies/keyed.c",
     "--policy=policies/product.c -march=rv32i",
+    "--policy=policies/looping.c",
     "--policy=correct",
     "--policy=mask",
     "--policy=duplicate --layout=interleaved",
@@ -36,6 +37,7 @@ const SWEEP: &[&str] = &[
     "-O2 -march=rv32i --policy=policies/product.c",
     "-O2 -g --policy=duplicate --layout=interleaved",
     "-O0 --policy=counter --layout=interleaved",
+    "-O2 --policy=policies/looping.c --layout=interleaved",
     "-Oz -flto --policy=an --layout=interleaved",
 ];
 

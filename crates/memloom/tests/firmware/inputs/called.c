@@ -1,7 +1,7 @@
-/* A codec with a loop, which cannot be inlined, so that the runtime performs every access. */
+/* A codec with a call, which cannot be inlined, so that the runtime performs every access. */
 #include <memloom.h>
 
-static ml_word sum_of_bytes(ml_word value) {
+__attribute__((noinline)) static ml_word sum_of_bytes(ml_word value) {
   ml_word sum = 0;
 #pragma clang loop unroll(disable)
   for (; value; value >>= 8)
