@@ -9,6 +9,7 @@ use memloom_records::{CONTAINED_SECTION, FIXED_ADDRESS_ESCAPES};
 use object::elf;
 
 use crate::elf::{Object, Section, Symbol};
+use crate::rewrite::records::Coverage;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PlainUses {
@@ -26,16 +27,23 @@ pub fn plain_uses(object: &Object) -> PlainUses {
         lists.map(|list| list.data.split(|&byte| byte == 0).collect()).collect();
     let is_listed =
         |name: &str| !name.is_empty() && lists.iter().any(|list| list.contains(name.as_bytes()));
-    // Woven code names these two for raw accesses of its own.
-    let is_contained = |name: &str| is_listed(name) || name == SPILL || name == RUNTIME_DATA;
     let is_plain = |symbol: &Symbol| {
         symbol.section.is_some_and(|at| object.sections[at].name.starts_with(PLAIN_SECTION_PREFIX))
     };
 
     let mut escapes = is_listed(FIXED_ADDRESS_ESCAPES) || has_data_in_code(object);
     let mut uncontained = BTreeSet::new();
-    let loaded = object.sections.iter().filter(|section| section.is_loaded());
-    for relocation in loaded.flat_map(|section| &section.relocations) {
+    // Damaged records fail the rewriter, which comes next.
+    let coverage = Coverage::read(object).unwrap_or_default();
+    let loaded = object.sections.iter().enumerate().filter(|(_, section)| section.is_loaded());
+    for (index, relocation) in loaded
+        .flat_map(|(index, section)| section.relocations.iter().map(move |each| (index, each)))
+    {
+        // The compiler cannot vouch for assembly. Woven code names two more for accesses of its own.
+        let is_contained = |name: &str| {
+            (is_listed(name) || name == SPILL || name == RUNTIME_DATA)
+                && coverage.is_woven(index, relocation.offset)
+        };
         let symbol = &object.symbols[relocation.symbol];
         // A weak or common definition gives way to another, which may be plain.
         let may_be_elsewhere = symbol.bind == elf::STB_WEAK

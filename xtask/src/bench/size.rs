@@ -6,7 +6,7 @@ use memloom_testkit::{Elf, Section};
 /// The second cells of the image. Those of `.bss` have no section: start-up writes them.
 const SECOND_CELLS: &str = ".memloom.second";
 /// Their sizes are the user's choice, not the program's.
-const RESERVES: [&str; 2] = [".heap", ".stack"];
+const RESERVES: [&str; 2] = [".memloom.heap", ".memloom.stack"];
 
 /// In bytes.
 pub struct Size {

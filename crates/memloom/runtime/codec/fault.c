@@ -34,13 +34,14 @@ __attribute__((noreturn)) void __memloom_report(uintptr_t address, uintptr_t pc)
 }
 
 void ml_fault(uintptr_t address) {
-  static int has_run_handler;
+  static uintptr_t last_start;
   uintptr_t bottom = (uintptr_t)__memloom_handler_stack, top = (uintptr_t)__memloom_handler_stack_top;
   uintptr_t stack = __memloom_frame.registers[2], pc = __memloom_access_pc();
-  /* Better told by the stack than by the flag, which a handler that calls longjmp leaves set. */
-  int is_in_handler = bottom == top ? has_run_handler : stack >= bottom && stack <= top;
+  /* Told by the stack, since a handler that calls longjmp would leave a flag set. On the program's
+     own stack, a fault below where the handler last started has to count as the handler's. */
+  int is_in_handler = bottom == top ? stack < last_start : stack >= bottom && stack <= top;
   if (!__memloom_handler || is_in_handler)
     __memloom_report(address, pc);
-  has_run_handler = 1;
-  __memloom_run_handler(address, pc, bottom == top ? stack & -16ul : top);
+  last_start = bottom == top ? stack : top;
+  __memloom_run_handler(address, pc, (last_start - (bottom == top)) & -16ul);
 }

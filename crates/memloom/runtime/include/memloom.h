@@ -19,7 +19,8 @@ typedef struct {
   ml_word first, second;
 } ml_cells;
 
-/* A codec defines both. `address` is that of the word's first cell. */
+/* A codec defines both. `address` is the program's own for the word; under ML_BYTEWISE, for
+   the part of it that is accessed. */
 ml_cells ml_encode(ml_word value, uintptr_t address);
 ml_word ml_decode(ml_cells cells, uintptr_t address);
 

@@ -106,6 +106,8 @@ impl LinkCommand {
                     (command.strips, passes) = (command.strips.or(Some("--strip-debug")), false)
                 }
                 "r" | "relocatable" => command.is_relocatable = true,
+                // Such an object has machine code as well, which is woven already.
+                "fat-lto-objects" => passes = false,
                 "version" | "help" => command.only_asks = true,
                 "b" | "format" => reads_raw_data = value == "binary",
                 "L" | "library-path" => directories.push(value.into()),

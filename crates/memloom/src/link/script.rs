@@ -373,12 +373,12 @@ impl Writer<'_> {
             "PROVIDE(end = .); PROVIDE(_end = .); PROVIDE(__end = .);
     __heap_start = .; . += {heap}; __heap_end = .;"
         );
-        self.reserve(".heap", "ALIGN(16)", &contents, "NONE");
+        self.reserve(".memloom.heap", "ALIGN(16)", &contents, "NONE");
         let [bottom, top] = HANDLER_STACK;
         let contents = format!(
             ". += {stack}; . = ALIGN(16); __stack = .; . += 16;
     {bottom} = .; . += {handler}; {top} = .; . = ALIGN({BLOCK}); {PROTECTED_END} = .;"
         );
-        self.reserve(".stack", "ALIGN(16)", &contents, "NONE");
+        self.reserve(".memloom.stack", "ALIGN(16)", &contents, "NONE");
     }
 }

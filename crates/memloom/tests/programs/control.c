@@ -1,5 +1,6 @@
 // Code addresses and constants that lie in memory, and code that the outliner shares.
 //! build: $SWEEP
+//! build: -O2 -flto -ffat-lto-objects --policy=duplicate
 //! build: $TARGETS
 //! build: -O2 -g --policy=duplicate => jump-table constant-pool
 //! build: -Oz --policy={duplicate|policies/address.c} => outlined

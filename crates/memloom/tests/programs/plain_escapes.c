@@ -1,6 +1,6 @@
 // Each way for an ordinary access to reach plain memory, alone, so that no other keeps the range
 // checks in the program.
-//! build: -O2 -DWAY={1|2|3|4|5|6} --policy=duplicate --layout=interleaved
+//! build: -O2 -DWAY={1|2|3|4|5|6|7} --policy=duplicate --layout=interleaved
 //! build: {-O0|-O2} -DWAY=4 --policy=mask
 #include "parts/test.h"
 #include <memloom.h>
@@ -31,6 +31,12 @@ int main(int count, char **arguments) {
 #elif WAY == 5
   extern const unsigned char _etext[];
   CHECK(is_read_alike(OPAQUE(_etext - 2 * count), OPAQUE(_etext - 2 * count)));
+#elif WAY == 6
+  static volatile unsigned char named_in_assembly[4] __asm__("named_in_assembly");
+  const unsigned char *formed;
+  __asm__("lla %0, named_in_assembly" : "=r"(formed));
+  named_in_assembly[count] = 6;
+  CHECK(first_byte(formed + count) == 6);
 #else
   *(volatile unsigned char *)0x84000000 = 5;
   CHECK(first_byte(OPAQUE((unsigned char *)0x84000000 + count - 1)) == 5);

@@ -17,7 +17,7 @@ mod folded;
 mod graph;
 mod layout;
 mod millicode;
-mod records;
+pub(crate) mod records;
 mod vet;
 
 use crate::Error;
