@@ -41,6 +41,9 @@ pub struct Machine {
 /// How a call went wrong, as the end of a sentence.
 pub type Mishap = String;
 
+/// Sees each instruction, with the hart before and after it.
+pub type Watch<'a> = &'a mut dyn FnMut(Instruction, &Hart, &Hart);
+
 impl Machine {
     pub fn new(probe: &[u8], layout: Layout) -> Result<Self, Error> {
         let (symbols, memory) = (Symbols::parse(probe)?, Memory::from_elf(probe)?);
@@ -84,12 +87,11 @@ impl Machine {
         self.cells(address)[usize::from(self.target.layout == Layout::Split)]
     }
 
-    /// Runs a function. `watch` sees each instruction, with the hart before and after it.
     pub fn call(
         &mut self,
         function: u32,
         arguments: &[u64],
-        mut watch: Option<&mut dyn FnMut(Instruction, &Hart, &Hart)>,
+        mut watch: Option<Watch>,
     ) -> Result<[u64; 2], Mishap> {
         let mut hart = Hart::new(self.target.isa);
         hart.pc = function;

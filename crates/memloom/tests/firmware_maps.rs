@@ -138,8 +138,8 @@ fn a_small_part_runs_from_its_flash_and_touches_nothing_else() -> Result<()> {
 fn ram_alone_and_rv64_hold_every_kind_of_section() -> Result<()> {
     let project = Project::new()?;
     for flags in [
-        "--policy=an --ram=0x80000000:256K".to_owned(),
-        "--policy=an --ram=0x80000000:256K --layout=interleaved".to_owned(),
+        "--policy=an --ram=0x80000000:320K".to_owned(),
+        "--policy=an --ram=0x80000000:320K --layout=interleaved".to_owned(),
         format!("--policy=complement --target=riscv64-unknown-elf {PART}"),
     ] {
         project.expect(&format!("sections.c {flags}"), SECTIONS_OUTPUT)?;

@@ -267,7 +267,9 @@ fn dropping_optional_checks_gives_the_code_that_never_had_them() {
 fn an_address_escapes_unless_the_compiler_vouches_for_it() {
     let uses = |contained: &str, code: &str| {
         let text = format!(
-            "{code}\n.section .memloom.plain.data,\"aw\"\n.globl shared\nshared: own: .word 0\n\
+            "start: {code}\n.ifndef end\n.text\nend:\n.endif\n\
+             .section .memloom.sites\n.word 0x301, start, end, 0\n\
+             .section .memloom.plain.data,\"aw\"\n.globl shared\nshared: own: .word 0\n\
              .section .memloom.contained\n.asciz \"{contained}\"\n.section .debug_info\n.word own\n"
         );
         plain_uses(&Object::parse(&Scratch::new().assemble(&text)).unwrap())
@@ -279,9 +281,14 @@ fn an_address_escapes_unless_the_compiler_vouches_for_it() {
         uses("own", "lla a0, far; lla a0, soft; .data; .weak soft; soft:").uncontained,
         ["far", "soft"]
     );
-    for (contained, code) in
-        [("", "lla a0, own"), ("own", ".data; .word shared"), ("*", ""), ("", "ret; .word 1")]
-    {
+    // What follows `end` is assembly that the compiler did not weave.
+    for (contained, code) in [
+        ("", "lla a0, own"),
+        ("own", "nop; end: lla a0, own"),
+        ("own", ".data; .word shared"),
+        ("*", ""),
+        ("", "ret; .word 1"),
+    ] {
         assert!(uses(contained, code).escapes, "{code}");
     }
 }
