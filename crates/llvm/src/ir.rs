@@ -28,6 +28,7 @@ pub enum Kind<'a> {
     Integer(u64),
     /// An integer cast to a pointer.
     Cast(Value<'a>),
+    Comparison,
     /// A pointer cast to an integer.
     Address,
     /// An addition, a subtraction or an `or` of integers.
@@ -150,6 +151,7 @@ impl<'a> Value<'a> {
                     Kind::Store { value: operand(0), is_volatile: c::LLVMGetVolatile(value) != 0 }
                 }
                 LLVMOpcode::LLVMIntToPtr => Kind::Cast(operand(0)),
+                LLVMOpcode::LLVMICmp => Kind::Comparison,
                 LLVMOpcode::LLVMPtrToInt => Kind::Address,
                 LLVMOpcode::LLVMAdd | LLVMOpcode::LLVMSub | LLVMOpcode::LLVMOr => {
                     Kind::Sum([operand(0), operand(1)])

@@ -1,7 +1,7 @@
 //! Finds the symbols whose addresses this module hands to no ordinary access.
 //!
-//! An address is contained if it, and every pointer derived from it, is only ever the target of a
-//! volatile access or an argument of memloom's own border functions. Any other use counts as an
+//! An address is contained if it, and every pointer derived from it, is only ever compared, the
+//! target of a volatile access, or an argument of memloom's own border functions. Any other use counts as an
 //! escape, so the list errs towards keeping range checks.
 
 use crate::{directives, reach};
@@ -37,7 +37,7 @@ fn is_contained(address: Value) -> bool {
         for user in pointer.users() {
             match user.kind() {
                 Kind::Offset(_) | Kind::OneOf(_) => work.extend(seen.insert(user).then_some(user)),
-                Kind::Load { is_volatile: true } => {}
+                Kind::Load { is_volatile: true } | Kind::Comparison => {}
                 Kind::Store { value, is_volatile: true } if value != pointer => {}
                 Kind::Call { callee, arguments }
                     if is_border_argument(callee, &arguments, pointer) => {}
@@ -60,7 +60,7 @@ fn fixed_address_escapes(module: &Module) -> bool {
     for root in instructions.chain(module.globals().map(|global| global.value())) {
         let mut work = vec![root];
         while let Some(value) = work.pop() {
-            if matches!(value.kind(), Kind::Cast(number) if reach::is_device_number(number))
+            if matches!(value.kind(), Kind::Cast(number) if reach::is_device_number(number, reach::LOWEST_PASSED_ADDRESS))
                 && !is_contained(value)
             {
                 return true;

@@ -110,7 +110,9 @@ fn objects_of(pointer: Value<'_>, plain_constants: bool) -> Target<'_> {
             Kind::Local => (vec![], Some(Target::Protected)),
             Kind::Global(global) => (vec![], Some(object(global, plain_constants))),
             Kind::Function(_) => (vec![], Some(Target::Anything)),
-            Kind::Cast(number) if is_device_number(number) => (vec![], Some(Target::Anything)),
+            Kind::Cast(number) if is_device_number(number, LOWEST_ACCESSED_ADDRESS) => {
+                (vec![], Some(Target::Anything))
+            }
             _ => (vec![], Some(Target::Object)),
         };
         found = found.into_iter().chain(target).reduce(Target::or);
@@ -119,10 +121,13 @@ fn objects_of(pointer: Value<'_>, plain_constants: bool) -> Target<'_> {
     found.unwrap_or(Target::Object)
 }
 
+/// Below these, a number that is cast to a pointer is taken for a marker such as `(void *)1`: where
+/// it is accessed, and where it is only handed on or added to, as programs do with plain numbers.
+const LOWEST_ACCESSED_ADDRESS: u64 = 1 << 8;
+pub const LOWEST_PASSED_ADDRESS: u64 = 1 << 16;
+
 /// Whether an integer is a fixed address, perhaps with something added that is not a pointer.
-/// Numbers such as 1 and -1 are markers, and what is added to may be a pointer from memory, so
-/// there only a large one counts.
-pub fn is_device_number(number: Value) -> bool {
+pub fn is_device_number(number: Value, lowest: u64) -> bool {
     let (mut seen, mut next) = (vec![number], 0);
     let (mut largest, mut is_sum) = (0, false);
     while let Some(&value) = seen.get(next).filter(|_| next < SEARCH_LIMIT) {
@@ -144,7 +149,7 @@ pub fn is_device_number(number: Value) -> bool {
         };
         add_unseen(&mut seen, sources);
     }
-    largest >= if is_sum { 1 << 16 } else { 1 << 8 }
+    largest >= if is_sum { LOWEST_PASSED_ADDRESS } else { lowest }
 }
 
 fn add_unseen<'a>(seen: &mut Vec<Value<'a>>, values: Vec<Value<'a>>) {

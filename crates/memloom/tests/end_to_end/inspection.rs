@@ -20,6 +20,7 @@ pub fn trials() -> Vec<Trial> {
         disasm_shows_origins_and_source_lines,
         source_lines_survive_rewriting,
         a_codec_without_branches_adds_none,
+        numbers_in_pointers_keep_no_range_checks,
         a_backtrace_leads_through_the_rewritten_library,
     ];
     for policy in ["duplicate", "policies/scrambled.c"] {
@@ -229,6 +230,23 @@ fn a_codec_without_branches_adds_none(sandbox: &Sandbox) -> Result<()> {
         let mut instructions =
             code.0.range(elf.symbol("change")?).map(|(_, (mnemonic, _))| mnemonic);
         ensure!(instructions.any(|name| name.starts_with('b')) == has_branches, "under {policy}");
+    }
+    Ok(())
+}
+
+fn numbers_in_pointers_keep_no_range_checks(sandbox: &Sandbox) -> Result<()> {
+    let source = "void *marker;
+        int main(int count, char **words) {
+          marker = (void *)MARKER;
+          return words > (char **)0x7fff0000 ? !words[count - 1][0] : 1;
+        }";
+    sandbox.write("marker.c", source)?;
+    for (marker, keeps_checks) in [("1000", false), ("0x10000000", true)] {
+        let flags = format!("-O2 -DMARKER={marker} --policy=duplicate --layout=interleaved");
+        sandbox.build(&format!("{flags} marker.c"), "marker")?;
+        sandbox.qemu("marker").succeed()?;
+        let checked = sandbox.expect_clean_audit("marker")?["exemptions"]["range-check"].as_u64();
+        ensure!((checked > Some(50)) == keeps_checks, "{marker}: {checked:?} range checks");
     }
     Ok(())
 }
