@@ -26,6 +26,18 @@ EXERCISE(on_unsigned, uint32_t)
 EXERCISE(on_half, int16_t)
 EXERCISE(on_byte, uint8_t)
 
+/* Most registers only pass through the loop that the operation becomes. */
+#define EACH(f) EIGHT(f, 1) EIGHT(f, 2) f(3) f(4) f(5) f(6)
+#define DEFINE(n) unsigned r##n = OPAQUE(n);
+#define USE(n) sum = sum * 2 + OPAQUE(r##n);
+NOINLINE unsigned keeps_values(uint8_t *object, int32_t *word) {
+  unsigned sum = 0;
+  EACH(DEFINE)
+  __atomic_fetch_add(word, 1, ORDER), __atomic_fetch_add(object, 1, ORDER);
+  EACH(USE)
+  return sum;
+}
+
 struct objects { int32_t word; uint32_t other; int16_t halves[2]; uint8_t bytes[4]; };
 struct objects protected;
 ML_PLAIN struct objects plain;
@@ -34,6 +46,7 @@ static void exercise(struct objects *objects) {
   SHOW(on_word(&objects->word) + on_unsigned(&objects->other));
   for (int at = 0; at < 4; at++)
     SHOW(on_half(objects->halves + at / 2) + on_byte(objects->bytes + at));
+  SHOW(OPAQUE(&keeps_values)(objects->bytes, &objects->word));
   SHOW(digest(objects, sizeof *objects));
 }
 

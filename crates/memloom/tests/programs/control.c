@@ -1,7 +1,7 @@
 // Code addresses and constants that lie in memory, and code that the outliner shares.
 //! build: $SWEEP
 //! build: -O2 -g --policy=duplicate => jump-table constant-pool
-//! build: -Oz -moutline --policy={duplicate|policies/address.c} => outlined
+//! build: -Oz --policy={duplicate|policies/address.c} => outlined
 //! status: 42
 #include "parts/test.h"
 

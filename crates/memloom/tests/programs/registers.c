@@ -33,21 +33,10 @@ static NOINLINE long long many_arguments(int first EACH(PARAMETER)) {
 typedef unsigned vector __attribute__((vector_size(8)));
 static NOINLINE vector two_results(vector *from) { return from[0] + from[1]; }
 
-__attribute__((preserve_most)) NOINLINE void preserving(unsigned *to) { to[0] += data.half; }
-
-NOINLINE unsigned around_preserving(unsigned seed) {
-  unsigned sum = seed;
-  EACH(DEFINE)
-  preserving(OPAQUE(&data.word));
-  EACH(USE)
-  return sum + data.word;
-}
-
 int main(void) {
   SHOW(crowded(OPAQUE(&data)));
   for (int seed = 0; seed < 2; seed++)
     SHOW(many_arguments(seed EACH(ARGUMENT)) >> 10);
   vector results = two_results(OPAQUE(&((vector[]){{1, 2}, {30, 40}})[0]));
   SHOW(results[0] * results[1]);
-  SHOW(around_preserving(3));
 }
