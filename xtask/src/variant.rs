@@ -9,6 +9,8 @@ pub const LAYOUTS: [&str; 2] = ["split", "interleaved"];
 pub struct Variant {
     /// Distinct within a run, and fit to name a directory.
     pub name: String,
+    /// All do but the shipped bytewise codecs in the split layout.
+    pub needs_alignment: bool,
     options: Vec<String>,
 }
 
@@ -19,7 +21,7 @@ pub fn chosen_or<'a>(chosen: &'a [String], defaults: &[&'a str]) -> Vec<&'a str>
 
 impl Variant {
     pub fn plain() -> Self {
-        Self { name: "plain".to_owned(), options: Vec::new() }
+        Self { name: "plain".to_owned(), needs_alignment: false, options: Vec::new() }
     }
 
     /// Each policy, given by its name or its file, in each layout.
@@ -35,6 +37,7 @@ impl Variant {
             }
             variants.push(Self {
                 name,
+                needs_alignment: *layout != LAYOUTS[0] || !SHIPPED_CODECS[..2].contains(policy),
                 options: vec![format!("--policy={policy}"), format!("--layout={layout}")],
             });
         }

@@ -30,10 +30,13 @@ pub enum Verdict {
     Mismatched,
     BuildFailed,
     Skipped,
+    /// It has undefined behaviour of a kind that the variant is documented not to bear.
+    Misaligned,
 }
 
 impl Verdict {
-    pub const ALL: [Self; 4] = [Self::Passed, Self::Mismatched, Self::BuildFailed, Self::Skipped];
+    pub const ALL: [Self; 5] =
+        [Self::Passed, Self::Mismatched, Self::BuildFailed, Self::Skipped, Self::Misaligned];
 
     pub fn is_failure(self) -> bool {
         matches!(self, Self::Mismatched | Self::BuildFailed)
@@ -47,6 +50,7 @@ impl fmt::Display for Verdict {
             Self::Mismatched => "mismatched",
             Self::BuildFailed => "failed to build",
             Self::Skipped => "skipped because the plain build fails",
+            Self::Misaligned => "differ, and make a misaligned access",
         })
     }
 }
@@ -66,6 +70,16 @@ impl fmt::Display for Finding {
 
 /// What went wrong, with the commands that show it again.
 type Problem = (Verdict, String);
+
+/// Where an object lies rightly differs between builds, and a few programs print that with `%p`.
+fn without_addresses(text: &str) -> String {
+    let is_address = |word: &str| {
+        word.trim_end().len() == 10 && (word.starts_with("0x8") || word.starts_with("0xc"))
+    };
+    text.split_inclusive([' ', '\n'])
+        .map(|word| if is_address(word) { "ADDRESS " } else { word })
+        .collect()
+}
 
 impl Case {
     pub fn new(program: &str, source: Source, setting: &super::Setting) -> Self {
@@ -102,6 +116,10 @@ impl Case {
                 Err((_, evidence)) if plain_may_fail => (Verdict::Skipped, evidence.clone()),
                 Err(problem) => problem.clone(),
             };
+            let is_excused = verdict == Verdict::Mismatched
+                && variant.needs_alignment
+                && self.is_misaligned(memloom, &directory.join(&variant.name));
+            let verdict = if is_excused { Verdict::Misaligned } else { verdict };
             Finding { name: format!("{} under {}", self.name, variant.name), verdict, evidence }
         };
         let findings: Vec<_> = variants.par_iter().map(judge).collect();
@@ -124,14 +142,30 @@ impl Case {
             .build(memloom, variant, directory)
             .map_err(|error| (Verdict::BuildFailed, format!("{error:#}")))?;
         let run = || {
-            let output =
+            let mut output =
                 Qemu::new(&build.program).current_dir(directory).timeout(limit).succeed()?;
+            if !matches!(self.source, Source::Workload(_)) {
+                output.stdout = without_addresses(&output.stdout);
+            }
             reference.map_or(Ok(()), |reference| output.expect_same_as(reference))?;
             anyhow::Ok(output)
         };
         run().map_err(|error| {
             (Verdict::Mismatched, format!("{}\n{error:#}", build.commands.join("\n")))
         })
+    }
+
+    /// By clang's sanitiser, in a plain build.
+    fn is_misaligned(&self, memloom: &Memloom, directory: &Path) -> bool {
+        let (Source::File(source) | Source::FileForGcc(source)) = &self.source else {
+            return false;
+        };
+        let program = directory.join("sanitised.elf");
+        let sanitiser = ["-fsanitize=alignment", "-fsanitize-trap=alignment", "-lm", "-o"];
+        let built =
+            memloom.cc().args(&self.flags).arg(source).args(sanitiser).arg(&program).succeed();
+        built.is_ok()
+            && Qemu::new(program).run().is_ok_and(|run| run.stdout.starts_with("RISCV fault"))
     }
 
     /// GCC does not derive it from the architecture.
