@@ -138,11 +138,28 @@ fn a_small_part_runs_from_its_flash_and_touches_nothing_else() -> Result<()> {
 fn ram_alone_and_rv64_hold_every_kind_of_section() -> Result<()> {
     let project = Project::new()?;
     for flags in [
-        "--policy=an --ram=0x80000000:320K".to_owned(),
-        "--policy=an --ram=0x80000000:320K --layout=interleaved".to_owned(),
+        "--policy=an --ram=0x80000000:256K".to_owned(),
+        "--policy=an --ram=0x80000000:256K --layout=interleaved".to_owned(),
         format!("--policy=complement --target=riscv64-unknown-elf {PART}"),
     ] {
         project.expect(&format!("sections.c {flags}"), SECTIONS_OUTPUT)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn the_heap_fits_wherever_the_code_ends() -> Result<()> {
+    let project = Project::new()?;
+    for ram in ["256K", "260K"] {
+        for padding in [16, 32, 48, 64] {
+            let source = format!("padding{padding}.s");
+            std::fs::write(
+                project.file(&source),
+                format!(".section .fini,\"ax\"\n.fill {padding} / 4, 4, 0x13\n"),
+            )?;
+            let flags = format!("sections.c {source} --policy=duplicate --ram=0x80000000:{ram}");
+            project.expect(&flags, SECTIONS_OUTPUT)?;
+        }
     }
     Ok(())
 }

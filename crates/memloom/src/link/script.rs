@@ -350,8 +350,9 @@ impl Writer<'_> {
         let limit = match self.board.layout() {
             None => format!("{end:#x}"),
             Some(Layout::Interleaved) => format!("{:#x}", LOGICAL_BASE + end / 2),
+            // Protected memory ends at a whole block, and plain data need not start at one.
             Some(Layout::Split) => format!(
-                "MIN(ABSOLUTE({PLAIN_START}) + {DISTANCE}, {end:#x} - MIN({DISTANCE}, {end:#x}))"
+                "(MIN(ABSOLUTE({PLAIN_START}) + {DISTANCE}, {end:#x} - MIN({DISTANCE}, {end:#x})) / {BLOCK} * {BLOCK})"
             ),
         };
         let taken = format!("(ALIGN(ABSOLUTE(__memloom_bss_end), 16) + 16 + {})", handler("2K"));
