@@ -7,12 +7,12 @@
 //! fits neither yields no sequence, and the runtime performs that kind of access.
 
 use crate::machine::Machine;
-use crate::simplify::{self, Code};
+use crate::simplify::{self, Code, append};
 use crate::{Error, branching};
 use memloom_riscv::target::RiscV;
 use memloom_riscv::{Format, Instruction, Memory, Op, Register};
 use memloom_sim::Hart;
-use memloom_weaver::{self as weaver, Role, Sequence, Target, Value};
+use memloom_weaver::{Role, Sequence, Target, Value};
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -181,19 +181,7 @@ impl Replay {
         };
         let second = if format.has_rs2() { Some(self.value(rs2)?) } else { None };
         let op = if executed.is_taken() { op.opposite_branch()? } else { op };
-        Some(self.push(role, op, [first, second], immediate))
-    }
-
-    fn push(
-        &mut self,
-        role: Role,
-        op: Op,
-        sources: [Option<Value>; 2],
-        immediate: i32,
-    ) -> Option<Value> {
-        let result = op.format().has_rd().then_some(Value::Temporary(self.code.len() as u8));
-        self.code.push((role, weaver::Instruction { op, result, sources, immediate }));
-        result
+        Some(append(&mut self.code, role, op, [first, second], immediate))
     }
 
     fn value(&mut self, register: Register) -> Option<Value> {
@@ -206,7 +194,7 @@ impl Replay {
     /// Only the runtime's data has the same shape in every program.
     fn anchor(&mut self, address: u32) -> Option<Value> {
         let offset = self.data.contains(&address).then(|| (address - self.data.start) as i32)?;
-        self.push(Role::Anchor, Op::Addi, [None; 2], offset)
+        append(&mut self.code, Role::Anchor, Op::Addi, [None; 2], offset)
     }
 
     /// An anchor, and an offset from it.

@@ -2,7 +2,7 @@
 
 use crate::Error;
 use crate::machine::Machine;
-use crate::simplify::{Code, Template, finish, shifted};
+use crate::simplify::{Code, append, finish, shifted};
 use memloom_riscv::{Op, Xlen};
 use memloom_weaver::{Role, Sequence, Target, Value};
 
@@ -19,21 +19,6 @@ struct Builder {
 }
 
 impl Builder {
-    fn push(
-        &mut self,
-        role: Role,
-        op: Op,
-        sources: [Option<Value>; 2],
-        immediate: i32,
-    ) -> Option<Value> {
-        let result = match op.float_operands()[0] {
-            true => Some(Value::Loaded),
-            false => op.format().has_rd().then_some(Value::Temporary(self.code.len() as u8)),
-        };
-        self.code.push((role, Template { op, result, sources, immediate }));
-        result
-    }
-
     /// The access of `sequence`, some bytes further on. Returns what it loads.
     fn access(
         &mut self,
@@ -59,7 +44,7 @@ impl Builder {
     /// Interrupt handlers use the same bytes.
     fn transfer(&mut self, offset: i32) -> Option<Value> {
         self.needs_indivisibility = true;
-        self.push(Role::Anchor, Op::Addi, [None; 2], offset)
+        append(&mut self.code, Role::Anchor, Op::Addi, [None; 2], offset)
     }
 }
 
@@ -88,12 +73,12 @@ pub fn sequences(
                 let (load, movement) =
                     if op == Op::Flw { (Op::Lw, Op::FmvWX) } else { (Op::Ld, Op::FmvDX) };
                 let value = out.access(find(load)?, 0, None);
-                out.push(Role::Compute, movement, [value, None], 0);
+                append(&mut out.code, Role::Compute, movement, [value, None], 0);
             }
             (Op::Fsw, _) | (Op::Fsd, Xlen::Rv64) => {
                 let (store, movement) =
                     if op == Op::Fsw { (Op::Sw, Op::FmvXW) } else { (Op::Sd, Op::FmvXD) };
-                let value = out.push(Role::Compute, movement, [data, None], 0);
+                let value = append(&mut out.code, Role::Compute, movement, [data, None], 0);
                 out.access(find(store)?, 0, value);
             }
             (Op::Fld, Xlen::Rv32) => {
@@ -101,18 +86,19 @@ pub fn sequences(
                 let halves = [0, 4].map(|further| (out.access(load, further, None), further));
                 let anchor = out.transfer(transfer);
                 for (half, further) in halves {
-                    out.push(Role::Compute, Op::Sw, [anchor, half], further);
+                    append(&mut out.code, Role::Compute, Op::Sw, [anchor, half], further);
                 }
-                out.push(Role::Compute, Op::Fld, [anchor, None], 0);
+                append(&mut out.code, Role::Compute, Op::Fld, [anchor, None], 0);
             }
             _ => {
                 // A check in the second half would come after the first half's stores.
                 let store = find(Op::Sw)
                     .filter(|store| store.code.iter().all(|(role, _)| *role != Role::Check))?;
                 let anchor = out.transfer(transfer);
-                out.push(Role::Compute, Op::Fsd, [anchor, data], 0);
+                append(&mut out.code, Role::Compute, Op::Fsd, [anchor, data], 0);
                 for further in [0, 4] {
-                    let half = out.push(Role::Compute, Op::Lw, [anchor, None], further);
+                    let half =
+                        append(&mut out.code, Role::Compute, Op::Lw, [anchor, None], further);
                     out.access(store, further, half);
                 }
             }

@@ -11,6 +11,23 @@ pub type Code = Vec<(Role, Template)>;
 const WHOLE_ADDRESSES: [(Value, Value); 2] =
     [(Value::Base, Value::Temporary(u8::MAX)), (Value::SecondBase, Value::Temporary(u8::MAX - 1))];
 
+/// Adds an instruction, and returns its result: a temporary numbered by its place, or the access's
+/// own floating-point register.
+pub fn append(
+    code: &mut Code,
+    role: Role,
+    op: Op,
+    sources: [Option<Value>; 2],
+    immediate: i32,
+) -> Option<Value> {
+    let result = match op.float_operands()[0] {
+        true => Some(Value::Loaded),
+        false => op.format().has_rd().then_some(Value::Temporary(code.len() as u8)),
+    };
+    code.push((role, Template { op, result, sources, immediate }));
+    result
+}
+
 pub fn simplify(mut code: Code, result: Option<Value>, access: Op) -> Option<Sequence<Op>> {
     compare_without_constant(&mut code);
     locate(&mut code);
