@@ -23,6 +23,10 @@ fn main() {
         );
         return;
     };
+    let files = std::fs::read_dir("cpp").into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut sources: Vec<_> =
+        files.filter(|file| file.extension().is_some_and(|kind| kind == "cpp")).collect();
+    sources.sort();
     let mut build = cc::Build::new();
     for flag in flags.split_whitespace().filter(|flag| !flag.starts_with("-I")) {
         build.flag(flag);
@@ -34,6 +38,6 @@ fn main() {
         .flag("-isystem")
         .flag(headers)
         .warnings_into_errors(std::env::var_os("MEMLOOM_WERROR").is_some())
-        .files(["cpp/ir.cpp", "cpp/machine.cpp", "cpp/plugin.cpp"])
+        .files(sources)
         .compile("memloom_bridge");
 }

@@ -8,7 +8,23 @@ fn link_cplusplus() -> Option<()> {
     std::os::unix::fs::symlink("memloom", build.with_file_name("memloom-c++")).ok()
 }
 
-fn main() {
+/// Every C file in `policies/` is a shipped policy.
+fn list_policies() -> std::io::Result<()> {
+    let mut files: Vec<PathBuf> = std::fs::read_dir("policies")?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<std::io::Result<_>>()?;
+    files.retain(|file| file.extension().is_some_and(|kind| kind == "c"));
+    files.sort();
+    let row = |file: &PathBuf| {
+        let (name, path) = (file.file_stem().unwrap_or_default(), file.display());
+        format!("({name:?}, include_str!(concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/{path}\"))),")
+    };
+    let list = PathBuf::from(std::env::var_os("OUT_DIR").unwrap_or_default()).join("policies.rs");
+    std::fs::write(list, format!("&[{}]", files.iter().map(row).collect::<String>()))
+}
+
+fn main() -> std::io::Result<()> {
+    println!("cargo::rerun-if-changed=policies");
     // It may be there already, and without it `memloom c++` does the same.
     let _ = link_cplusplus();
     println!("cargo::rerun-if-changed=build.rs");
@@ -19,4 +35,5 @@ fn main() {
     ] {
         println!("cargo::rustc-link-arg-bin=memloom-plugin={argument}");
     }
+    list_policies()
 }

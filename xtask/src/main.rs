@@ -28,7 +28,7 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
-    /// Measure what protection costs on real programs
+    /// Measure what each feature costs on real programs
     Bench(bench::Options),
     /// Compare many protected programs with their plain builds
     Soak(soak::Options),
@@ -51,16 +51,23 @@ fn run(task: Task) -> Result<()> {
             demo::run(&workspace::build_memloom(Profile::Dev)?)
         }
         Task::Test { .. } => {
-            packages::install(&[packages::TOOLCHAIN, packages::TESTS])?;
+            packages::install(&[packages::TOOLCHAIN, packages::TESTS, packages::AARCH64])?;
             // As typed, because clap swallows a leading `--`, which means something to Cargo.
             workspace::test(std::env::args_os().skip(2))
         }
         Task::Bench(options) => {
-            packages::install(&[packages::TOOLCHAIN])?;
-            bench::run(&workspace::build_memloom(Profile::Release)?, &options)
+            packages::install(&[packages::TOOLCHAIN, packages::AARCH64, packages::PEERS])?;
+            bench::run(
+                &workspace::build_memloom(if options.dev {
+                    Profile::Dev
+                } else {
+                    Profile::Release
+                })?,
+                &options,
+            )
         }
         Task::Soak(options) => {
-            packages::install(&[packages::TOOLCHAIN, packages::SOAK])?;
+            packages::install(&[packages::TOOLCHAIN, packages::SOAK, packages::AARCH64])?;
             // The dev profile keeps memloom's assertions and overflow checks.
             soak::run(&workspace::build_memloom(Profile::Dev)?, &options)
         }

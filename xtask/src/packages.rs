@@ -18,6 +18,11 @@ pub const TOOLCHAIN: &[&str] = &[
     "qemu-system-misc",
 ];
 pub const TESTS: &[&str] = &["gdb-multiarch"];
+/// For building and running AArch64 programs.
+pub const AARCH64: &[&str] =
+    &["libc6-dev-arm64-cross", "libstdc++-12-dev-arm64-cross", "qemu-user"];
+/// What the benchmarks compare memloom with.
+pub const PEERS: &[&str] = &["gdb-multiarch", "valgrind"];
 pub const SOAK: &[&str] = &["csmith", "gcc-12-source", "libcsmith-dev", "xz-utils"];
 
 pub fn install(groups: &[&[&str]]) -> Result<()> {

@@ -20,7 +20,7 @@ pub use encoder::{Encoder, check_ignores_own_address};
 pub use machine::{SAMPLE_BYTES, sample_area};
 
 use machine::Machine;
-use memloom_records::{Layout, Stamp};
+use memloom_records::Layout;
 use memloom_riscv::target::RiscV;
 use memloom_riscv::{Memory, Op};
 use memloom_weaver::{Codec, PlainMemory, Sequence, Target};
@@ -39,24 +39,18 @@ pub struct Settings {
     pub checks_everything: bool,
 }
 
-/// All that the compiler and the object rewriter need to know about a policy.
+/// All that the compiler and the object rewriter need to know about a codec.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Plan {
-    pub stamp: Stamp,
+pub struct Encoding {
+    /// The same for two codecs if code woven for one may be linked with the other.
+    pub fingerprint: String,
     pub target: RiscV,
     pub codec: Codec<Op>,
     pub is_bytewise: bool,
     pub settings: Settings,
 }
 
-impl Plan {
-    /// The environment variable through which the driver names a stored plan to the plugin.
-    pub const VARIABLE: &str = "MEMLOOM_PLAN";
-    /// The plugin needs debug information to see which objects are volatile. With one of these as
-    /// the unit's flags, the driver says that the user asked for less.
-    pub const DROP_DEBUG_INFORMATION: &str = "memloom-drop-debug-information";
-    pub const KEEP_ONLY_LINE_TABLES: &str = "memloom-keep-only-line-tables";
-
+impl Encoding {
     pub fn has_optional_checks(&self) -> bool {
         self.codec.has_optional_checks()
     }
@@ -85,8 +79,8 @@ pub enum Error {
     Image(#[from] memloom_objects::Error),
 }
 
-/// `probe` is the runtime with the policy in it, linked by itself. The name shows in messages.
-pub fn plan(probe: &[u8], name: &str, settings: Settings) -> Result<Plan, Error> {
+/// `probe` is the runtime with the policy in it, linked by itself.
+pub fn encoding(probe: &[u8], settings: Settings) -> Result<Encoding, Error> {
     let mut machine = Machine::new(probe, settings.layout)?;
     let target = machine.target;
     let is_bytewise = machine.declares_bytewise()?;
@@ -107,9 +101,8 @@ pub fn plan(probe: &[u8], name: &str, settings: Settings) -> Result<Plan, Error>
         Settings { plain_constants: true, .. } => PlainMemory::Constants,
         _ => PlainMemory::Objects,
     };
-    let stamp =
-        Stamp { fingerprint, layout: settings.layout.name().to_owned(), name: name.to_owned() };
-    Ok(Plan { stamp, target, codec: Codec::new(sequences, plain_memory), is_bytewise, settings })
+    let codec = Codec::new(sequences, plain_memory);
+    Ok(Encoding { fingerprint, target, codec, is_bytewise, settings })
 }
 
 fn integer_sequences(

@@ -4,10 +4,123 @@
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/Operator.h"
+#include "llvm/IR/Verifier.h"
+#include "llvm/IRReader/IRReader.h"
+#include "llvm/Linker/Linker.h"
+#include "llvm/Support/SourceMgr.h"
+#include "llvm/Transforms/IPO/FunctionImport.h"
+#include "llvm/Transforms/Utils/ModuleUtils.h"
 
 using namespace llvm;
 
+// In the order of `Linkage` in Rust.
+static const GlobalValue::LinkageTypes LINKAGES[] = {
+    GlobalValue::ExternalLinkage, GlobalValue::AvailableExternallyLinkage, GlobalValue::WeakAnyLinkage,
+    GlobalValue::InternalLinkage, GlobalValue::PrivateLinkage,             GlobalValue::AppendingLinkage};
+
+struct Location {
+  Text directory, file, function;
+  unsigned line, column;
+};
+
 extern "C" {
+
+void ml_module_link(Module *module, Text path, void *sink, Sink<char> complain) {
+  SMDiagnostic problem;
+  std::unique_ptr<Module> other = parseIRFile(path.ref(), problem, module->getContext());
+  if (!other)
+    return say(sink, complain, problem.getMessage());
+  // Triples that differ only in their spelling would draw a warning.
+  other->setTargetTriple(module->getTargetTriple());
+  other->setDataLayout(module->getDataLayout());
+  if (Linker::linkModules(*module, std::move(other)))
+    say(sink, complain, "the modules do not link");
+}
+
+void ml_module_verify(Module *module, void *sink, Sink<char> complain) {
+  std::string problems;
+  raw_string_ostream stream(problems);
+  if (verifyModule(*module, &stream))
+    say(sink, complain, problems);
+}
+
+bool ml_module_is_for_library(Module *module) {
+  return module->getPICLevel() != PICLevel::NotPIC && module->getPIELevel() == PIELevel::Default;
+}
+
+void ml_module_drop_named_metadata(Module *module) {
+  while (!module->named_metadata_empty())
+    module->eraseNamedMetadata(&*module->named_metadata_begin());
+}
+
+void ml_module_keep(Module *module, Text name) {
+  if (GlobalValue *symbol = module->getNamedValue(name.ref()))
+    appendToCompilerUsed(*module, symbol);
+}
+
+void ml_module_erase(Module *module, Text name) {
+  if (GlobalValue *symbol = module->getNamedValue(name.ref())) {
+    removeFromUsedLists(*module, [&](Constant *each) { return each == symbol; });
+    symbol->replaceAllUsesWith(PoisonValue::get(symbol->getType()));
+    symbol->eraseFromParent();
+  }
+}
+
+void ml_module_undefine(Module *module, Text name) {
+  GlobalValue *symbol = module->getNamedValue(name.ref());
+  if (symbol && !convertToDeclaration(*symbol))
+    symbol->eraseFromParent();
+}
+
+uint8_t ml_symbol_linkage(GlobalValue *symbol) {
+  auto linkage = symbol->isWeakForLinker() ? GlobalValue::WeakAnyLinkage : symbol->getLinkage();
+  return find(LINKAGES, linkage) - LINKAGES;
+}
+
+void ml_symbol_set_linkage(GlobalValue *symbol, uint8_t linkage) {
+  symbol->setLinkage(LINKAGES[linkage]);
+  symbol->setVisibility(GlobalValue::DefaultVisibility);
+  if (auto *object = dyn_cast<GlobalObject>(symbol))
+    object->setComdat(nullptr);
+}
+
+void ml_symbol_set_near(GlobalValue *symbol, bool isNear) {
+  symbol->setDSOLocal(isNear || symbol->isImplicitDSOLocal());
+}
+
+void ml_instruction_error(Instruction *at, Text message) {
+  at->getContext().diagnose(DiagnosticInfoUnsupported(*at->getFunction(), message.ref(), at->getDebugLoc()));
+}
+
+void ml_instruction_locations(Instruction *instruction, void *sink, Sink<Location> add) {
+  for (const DILocation *at = instruction->getDebugLoc(); at; at = at->getInlinedAt())
+    add(sink, {text(at->getDirectory()), text(at->getFilename()),
+               text(at->getScope()->getSubprogram()->getName()), at->getLine(), at->getColumn()});
+}
+
+// A call that can be inlined must have a location if its function has any.
+Metadata *ml_instruction_location_or_default(Instruction *instruction) {
+  DISubprogram *function = instruction->getFunction()->getSubprogram();
+  DILocation *own = instruction->getDebugLoc();
+  return own || !function ? own : DILocation::get(function->getContext(), 0, 0, function);
+}
+
+// Its memory stays until ml_instruction_free.
+void ml_instruction_detach(Instruction *instruction) {
+  if (!instruction->getType()->isVoidTy())
+    instruction->replaceAllUsesWith(PoisonValue::get(instruction->getType()));
+  instruction->removeFromParent();
+  instruction->dropAllReferences();
+}
+
+void ml_instruction_free(Instruction *instruction) { instruction->deleteValue(); }
+
+BasicBlock *ml_block_split(Instruction *at) { return at->getParent()->splitBasicBlock(at); }
+
+Instruction *ml_block_first_place(BasicBlock *block) {
+  auto place = block->getFirstInsertionPt();
+  return place == block->end() ? nullptr : &*place;
+}
 
 void ml_module_error(Module *module, Text message) { module->getContext().emitError(message.ref()); }
 

@@ -45,8 +45,6 @@ struct MemoryFacts {
   int64_t offset;
 };
 
-template <typename Item> using Sink = void (*)(void *sink, Item);
-
 static const TargetInstrInfo &instructions(MachineFunction *function) {
   return *function->getSubtarget().getInstrInfo();
 }

@@ -35,6 +35,14 @@ impl Text {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
+pub struct ModuleContext {
+    pub module: LLVMModuleRef,
+    pub builder: Handle,
+    pub analyses: Handle,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
 pub struct MachineContext {
     pub function: Handle,
     pub pass: Handle,
@@ -112,11 +120,11 @@ pub fn collect<Item>(call: impl FnOnce(Handle, Sink<Item>)) -> Vec<Item> {
 }
 
 pub type RunMachine = extern "C" fn(*const c_void, &MachineContext);
-pub type RunModule = extern "C" fn(*const c_void, LLVMModuleRef);
+pub type RunModule = extern "C" fn(*const c_void, &ModuleContext);
 
 #[allow(improper_ctypes, reason = "C++ only hands a sink's vector back to Rust")]
 unsafe extern "C" {
-    pub fn ml_on_code_generation(callback: extern "C" fn(Handle));
+    pub fn ml_on_code_generation(callback: extern "C" fn(Handle, Handle, Handle));
     pub fn ml_insert_machine_pass(
         config: Handle,
         anchor: Text,
@@ -126,6 +134,12 @@ unsafe extern "C" {
         run: RunMachine,
     ) -> bool;
     pub fn ml_insert_first_module_pass(builder: Handle, pass: *const c_void, run: RunModule);
+    pub fn ml_insert_last_module_pass(
+        target: Handle,
+        passes: Handle,
+        pass: *const c_void,
+        run: RunModule,
+    );
 
     pub fn ml_module_error(module: LLVMModuleRef, message: Text);
     pub fn ml_module_debug_flags(module: LLVMModuleRef) -> Text;

@@ -1,6 +1,5 @@
-use crate::ffi::{self, Handle, MachineContext};
+use crate::ffi::{self, Handle, MachineContext, ModuleContext};
 use crate::{ir, machine};
-use llvm_sys::prelude::LLVMModuleRef;
 use std::ffi::{CStr, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
@@ -8,6 +7,8 @@ use std::sync::OnceLock;
 /// Where in code generation a machine pass runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Position {
+    /// Right after instruction selection, in SSA form, at every level of optimisation.
+    AfterSelection,
     /// After scheduling. Only when optimising.
     BeforeRegisterAllocation,
     /// Before prologues exist. Only when optimising.
@@ -20,6 +21,7 @@ impl Position {
     /// The pass to follow. None of these runs twice in a pipeline.
     fn anchor(self) -> &'static str {
         match self {
+            Self::AfterSelection => "finalize-isel",
             Self::BeforeRegisterAllocation => "machine-scheduler",
             Self::AfterRegisterAllocation => "stack-slot-coloring",
             Self::BeforeEmission => "unpack-mi-bundles",
@@ -34,12 +36,14 @@ pub struct MachinePass {
     pub run: fn(&machine::Function) -> Result<(), String>,
 }
 
-/// Runs on each module before the optimiser does, at every level, but not again at link time.
-pub type ModulePass = fn(&ir::Module) -> Result<(), String>;
+pub type ModulePass = fn(&mut ir::Module) -> Result<(), String>;
 
 pub struct Plugin {
     pub name: &'static CStr,
-    pub module_passes: &'static [ModulePass],
+    /// They run on each module before the optimiser does, at every level, but not again at link time.
+    pub first_passes: &'static [ModulePass],
+    /// They run once on the final IR of whatever becomes machine code: under LTO, in the linker.
+    pub last_passes: &'static [ModulePass],
     pub machine_passes: &'static [MachinePass],
 }
 
@@ -87,14 +91,19 @@ macro_rules! export_plugin {
 }
 
 extern "C" fn add_module_passes(builder: Handle) {
-    for pass in LOADED.get().into_iter().flat_map(|plugin| plugin.module_passes) {
+    for pass in LOADED.get().into_iter().flat_map(|plugin| plugin.first_passes) {
         let pass = std::ptr::from_ref(pass).cast();
         // SAFETY: LLVM has just passed the builder, and `run_module` gets the type that it expects.
         unsafe { ffi::ml_insert_first_module_pass(builder, pass, run_module) };
     }
 }
 
-extern "C" fn add_machine_passes(config: Handle) {
+extern "C" fn add_machine_passes(target: Handle, passes: Handle, config: Handle) {
+    for pass in LOADED.get().into_iter().flat_map(|plugin| plugin.last_passes) {
+        let pass = std::ptr::from_ref(pass).cast();
+        // SAFETY: LLVM has just passed both handles, and `run_module` gets the type that it expects.
+        unsafe { ffi::ml_insert_last_module_pass(target, passes, pass, run_module) };
+    }
     for pass in LOADED.get().into_iter().flat_map(|plugin| plugin.machine_passes) {
         let (anchor, name) = (pass.position.anchor().into(), pass.name.into());
         let changes_blocks = pass.position == Position::BeforeEmission;
@@ -112,13 +121,14 @@ extern "C" fn add_machine_passes(config: Handle) {
     }
 }
 
-extern "C" fn run_module(pass: *const c_void, module: LLVMModuleRef) {
-    // SAFETY: `add_module_passes` made the pointer from a static pass, and LLVM keeps the module
+extern "C" fn run_module(pass: *const c_void, context: &ModuleContext) {
+    // SAFETY: the pointer was made from a static pass, and LLVM keeps all of the context
     // for the whole call.
-    let (pass, module) = unsafe { (*pass.cast::<ModulePass>(), ir::Module::new(module)) };
-    if let Err(message) = without_unwinding(|| pass(&module)) {
+    let (pass, mut module) = unsafe { (*pass.cast::<ModulePass>(), ir::Module::new(*context)) };
+    if let Err(message) = without_unwinding(|| pass(&mut module)) {
         module.error(&message);
     }
+    ir::free_erased();
 }
 
 extern "C" fn run_machine(pass: *const c_void, context: &MachineContext) {

@@ -93,19 +93,19 @@ impl Architecture {
         self.width == "64"
     }
 
-    pub fn check_supports_encoding(&self) -> Result<()> {
+    pub fn check_can_be_woven(&self, feature: &str) -> Result<()> {
         let march = &self.march;
         let mut unsupported =
             self.extensions.iter().filter(|name| !SUPPORTED.contains(&name.as_str()));
         if let Some(name) = unsupported.clone().find(|name| *name == "v" || name.starts_with("zve"))
         {
             bail!(
-                "encoded memory does not support vector memory instructions; use -march without `{name}`, in place of {march}"
+                "{feature} does not support vector memory instructions; use -march without `{name}`, in place of {march}"
             );
         }
         if let Some(name) = unsupported.next() {
             bail!(
-                "encoded memory does not support the extension `{name}` yet; use -march without it, in place of {march}"
+                "{feature} does not support the extension `{name}` yet; use -march without it, in place of {march}"
             );
         }
         Ok(())

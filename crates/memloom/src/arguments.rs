@@ -1,5 +1,6 @@
 //! Response files, and what `memloom cc` must know about clang's arguments.
 
+use crate::features::Features;
 use crate::link::memories::{Memories, parse_number, parse_region};
 use anyhow::{Context, Result, bail};
 use memloom_records::Layout;
@@ -80,6 +81,7 @@ pub struct Invocation {
     /// Without memloom's own options.
     pub for_clang: Vec<OsString>,
     pub policies: Vec<OsString>,
+    pub features: Features,
     pub layout: Layout,
     pub seed: u64,
     pub memories: Memories,
@@ -142,10 +144,13 @@ impl Invocation {
                     invocation.set(name, value()?.to_string_lossy().into_owned())?
                 }
                 "--plain-constants" if attached.is_none() => invocation.plain_constants = true,
-                "--hook-level" => bail!("hooks are not supported yet"),
                 "--target" | "-target" => {
                     invocation.target = Some(value()?.to_string_lossy().into_owned())
                 }
+                _ if name.starts_with("--")
+                    && invocation
+                        .features
+                        .take(name, &mut || Ok(value()?.to_string_lossy().into_owned()))? => {}
                 _ => {
                     invocation.note(name, text);
                     let value = TAKE_VALUE.contains(&name).then(|| arguments.next()).flatten();

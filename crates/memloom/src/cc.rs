@@ -1,31 +1,31 @@
 //! `memloom cc`: runs clang with the plugin, and with memloom itself as the linker.
 
-use crate::architecture::Architecture;
 use crate::arguments::{DebugInformation, Invocation};
 use crate::cache::Cache;
-use crate::link::Request;
+use crate::link::{Job, Request};
+use crate::plan::Prepared;
+use crate::target::{System, Target};
 use crate::tools::{self, joined};
-use crate::{Reported, policy, runtime};
+use crate::{Reported, runtime};
 use anyhow::{Context, Result, bail};
-use memloom_codec::{Plan, Settings};
-use memloom_records::Layout;
+use memloom_plan::Task;
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 const HELP: &str = "\
-Compile and link as clang does, for bare-metal RISC-V with picolibc, under a policy
+Compile and link as clang does, under a policy
 
 Usage: memloom cc [any clang argument] [OPTIONS]
        memloom c++ [any clang++ argument] [OPTIONS]
 
 Options to give when compiling and when linking:
-      --policy=NAME|FILE          A shipped codec, such as `duplicate`, or a C file that defines one.
-                                  Without it, the build is plain.
+      --policy=NAME|FILE          A shipped policy, such as `duplicate` or `trace`, or a C file. It may
+                                  be repeated. Without it, the build is plain.
       --layout=split|interleaved  The two cells lie a fixed distance apart (the default), or side by side
       --plain-constants           Constants stay single; loads through unknown pointers are range-checked
       --plain-region=ORIGIN:SIZE  Plain memory, such as DMA RAM, that ordinary pointers may reach
-
+{features}
 Options for linking:
       --flash=ORIGIN:SIZE         The part's flash, such as 0x08000000:256K. It starts at its first byte.
       --ram=ORIGIN:SIZE           The part's RAM. With neither, the program is for QEMU's virt board.
@@ -36,7 +36,8 @@ Options for linking:
   -fuse-ld=lld|bfd                Link with lld (the default) or GNU ld
 
 The default target is riscv32-unknown-elf with -march=rv32imac. Inputs are C, C++, assembly, .ll and .bc
-files, objects and archives. C++ is freestanding, with -fno-exceptions and -fno-rtti.
+files, objects and archives. C++ is freestanding there, with -fno-exceptions and -fno-rtti. Hooks, the
+context register and tags also work with --target=x86_64-linux-gnu and --target=aarch64-linux-gnu.
 For clang's options, see `clang-22 --help`.
 
 Examples:
@@ -47,37 +48,30 @@ Examples:
 pub fn cc(arguments: Vec<OsString>, is_for_cplusplus: bool) -> Result<()> {
     let invocation = Invocation::parse(arguments)?;
     if invocation.wants_help {
-        return Ok(std::io::stdout().write_all(HELP.as_bytes())?);
-    }
-    if let [first, second, ..] = &invocation.policies[..] {
-        bail!(
-            "the policies {} and {} cannot be combined: a program has one codec",
-            first.display(),
-            second.display()
-        );
+        let help = HELP.replace("{features}", &invocation.features.help());
+        return Ok(std::io::stdout().write_all(help.as_bytes())?);
     }
     let mut clang = tools::CLANG.command()?;
     clang.args(is_for_cplusplus.then_some("--driver-mode=g++"));
     let cache = Cache::open()?;
     let status_file = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
     let mut added = vec![joined("-isystem", &runtime::include_directory(&cache)?)];
-    match (Architecture::of(&invocation)?, invocation.target.as_deref().unwrap_or_default()) {
-        (Some(architecture), _) => {
-            let request =
-                prepare(&invocation, &architecture, &cache, status_file.path(), &mut added)?;
-            clang.envs(
-                request.policy.iter().map(|policy| (Plan::VARIABLE, policy.join(policy::PLAN))),
-            );
-            clang.env(Request::VARIABLE, serde_json::to_string(&request)?);
+    if let Some(target) = Target::of(&invocation)? {
+        let prepared = Prepared::of(&invocation, &target, &cache)?;
+        added.extend(arguments_for(&invocation, &target, prepared.as_ref())?);
+        clang.envs(prepared.iter().map(|prepared| (Task::VARIABLE, prepared.task())));
+        if let Some(job) = link_job(&invocation, target, prepared, &cache) {
+            added.extend(["-fuse-ld=lld".into(), joined("--ld-path=", &std::env::current_exe()?)]);
+            clang.env(Job::VARIABLE, serde_json::to_string(&(job, status_file.path()))?);
         }
-        (None, target) if invocation.policies.is_empty() => {
-            added.push(format!("--target={target}").into())
-        }
-        (None, target) => {
+    } else {
+        let target = invocation.target.as_deref().unwrap_or_default();
+        if !invocation.policies.is_empty() {
             bail!(
-                "encoded memory does not support {target} yet, only riscv32-unknown-elf and riscv64-unknown-elf"
-            )
+                "policies do not work on {target}, only on riscv32-unknown-elf, riscv64-unknown-elf, x86_64-linux-gnu and aarch64-linux-gnu"
+            );
         }
+        added.push(format!("--target={target}").into());
     }
     // The user's arguments come last, to win; but their system headers must come before ours.
     let (headers, options): (Vec<_>, Vec<_>) = added
@@ -98,76 +92,52 @@ pub fn cc(arguments: Vec<OsString>, is_for_cplusplus: bool) -> Result<()> {
     crate::read(status_file.path())?.first().map_or(Ok(()), |&status| Err(Reported(status).into()))
 }
 
-/// Adds clang's arguments for a bare-metal RISC-V build, and returns what the link must know.
-fn prepare(
+fn arguments_for(
     invocation: &Invocation,
-    architecture: &Architecture,
-    cache: &Cache,
-    status_file: &Path,
-    added: &mut Vec<OsString>,
-) -> Result<Request> {
-    if !invocation.policies.is_empty() {
-        architecture.check_supports_encoding()?;
+    target: &Target,
+    prepared: Option<&Prepared>,
+) -> Result<Vec<OsString>> {
+    let mut added: Vec<OsString> = target.arguments.iter().map(OsString::from).collect();
+    if let System::Bare(_) = target.system {
+        // There is no unwinder and no C++ library to support them.
+        added.extend(["-nostdlib", "-fno-exceptions", "-fno-rtti"].map(OsString::from));
+        // GNU ld 2.40 crashes on the relocations in clang's DWARF 5.
+        added.extend(invocation.uses_gnu_linker.then(|| "-fdebug-default-version=4".into()));
     }
-    let libraries = architecture.libraries()?;
-    let Architecture { target, march, mabi, .. } = architecture;
-    added.extend(
-        [format!("--target={target}"), format!("-march={march}"), format!("-mabi={mabi}")]
-            .map(OsString::from),
-    );
-    added.extend(["-nostdlib", "-fuse-ld=lld"].map(OsString::from));
-    // There is no dynamic linker to find thread-local data, even under -fPIC.
-    added.push("-ftls-model=local-exec".into());
-    // There is no unwinder and no C++ library to support them.
-    added.extend(["-fno-exceptions", "-fno-rtti"].map(OsString::from));
-    // GNU ld 2.40 crashes on the relocations in clang's DWARF 5.
-    added.extend(invocation.uses_gnu_linker.then(|| "-fdebug-default-version=4".into()));
-    added.push(joined("--ld-path=", &std::env::current_exe()?));
-    added.extend(architecture.is_64_bit().then(|| "-mcmodel=medany".into()));
-    if !invocation.omits_headers {
-        added.push(joined("-isystem", &tools::picolibc()?.join("include")));
-    }
-    let settings = Settings {
-        layout: invocation.layout,
-        plain_constants: invocation.plain_constants,
-        checks_everything: !invocation.memories.plain_regions.is_empty(),
-    };
-    let policy = invocation
-        .policies
-        .first()
-        .map(|policy| policy::compile(cache, &libraries, policy, settings))
-        .transpose()?;
-    if let Some(directory) = &policy {
-        if invocation.allows_misaligned && invocation.layout == Layout::Interleaved {
-            bail!(
-                "the interleaved layout needs aligned accesses: remove -mno-strict-align, or use --layout=split"
-            );
-        }
-        if invocation.allows_misaligned && !policy::read_plan(directory)?.is_bytewise {
-            bail!(
-                "a whole-word codec needs aligned accesses: remove -mno-strict-align, or use a codec with ML_BYTEWISE"
-            );
-        }
+    added.extend(target.headers()?.filter(|_| !invocation.omits_headers));
+    if let Some(prepared) = prepared {
         added.push(joined("-fpass-plugin=", &tools::plugin()?));
-        added.extend(
-            ask_for_types(invocation.debug_information)
-                .into_iter()
-                .flat_map(|each| ["-Xclang".into(), each.into()]),
-        );
+        added.extend(prepared.for_clang.iter().map(OsString::from));
+        let wanted = match invocation.debug_information {
+            DebugInformation::None if prepared.needs_lines => DebugInformation::LineTables,
+            wanted => wanted,
+        };
+        added
+            .extend(ask_for_types(wanted).into_iter().flat_map(|it| ["-Xclang".into(), it.into()]));
     }
-    Ok(Request {
+    Ok(added)
+}
+
+/// `None` if clang's own link will do.
+fn link_job(
+    invocation: &Invocation,
+    target: Target,
+    prepared: Option<Prepared>,
+    cache: &Cache,
+) -> Option<Job> {
+    let System::Bare(bare) = target.system else { return prepared.map(Job::Linux) };
+    Some(Job::Bare(Box::new(Request {
         cache: cache.root.clone(),
-        libraries,
-        policy,
+        libraries: bare.1,
+        prepared,
         given_files: given_files(invocation),
-        status_file: status_file.to_owned(),
         seed: invocation.seed,
         memories: invocation.memories.clone(),
         uses_gnu_linker: invocation.uses_gnu_linker,
         reserved: invocation.reserved,
         adds_start_file: !invocation.omits_start_files,
         adds_libraries: !invocation.omits_libraries,
-    })
+    })))
 }
 
 /// The request travels in the environment, which has no room for very many.
@@ -183,8 +153,8 @@ fn given_files(invocation: &Invocation) -> Vec<PathBuf> {
 /// it as the user did not ask for.
 fn ask_for_types(wanted: DebugInformation) -> Vec<&'static str> {
     let afterwards = match wanted {
-        DebugInformation::None => Plan::DROP_DEBUG_INFORMATION,
-        DebugInformation::LineTables => Plan::KEEP_ONLY_LINE_TABLES,
+        DebugInformation::None => Task::DROP_DEBUG_INFORMATION,
+        DebugInformation::LineTables => Task::KEEP_ONLY_LINE_TABLES,
         DebugInformation::Full => return Vec::new(),
     };
     vec!["-debug-info-kind=constructor", "-dwarf-debug-flags", afterwards]

@@ -9,7 +9,12 @@ use std::io::{BufWriter, Write};
 
 type Lines<'a> = addr2line::Context<EndianSlice<'a, LittleEndian>>;
 
-pub fn print(elf: &[u8], listing: &Listing) -> Result<()> {
+pub fn run(program: &std::path::Path) -> Result<()> {
+    let elf = crate::read(program)?;
+    print(&elf, &crate::audit(&elf, program)?.listing)
+}
+
+fn print(elf: &[u8], listing: &Listing) -> Result<()> {
     let file = object::File::parse(elf)?;
     let section = |id: SectionId| {
         let data = file.section_by_name(id.name()).and_then(|section| section.data().ok());

@@ -6,12 +6,18 @@ mod architecture;
 mod arguments;
 mod cache;
 mod cc;
+mod codec;
 mod disasm;
+mod features;
+mod inject;
 mod link;
+mod plan;
 mod policy;
 mod run;
 mod runtime;
+mod target;
 mod tools;
+mod trace;
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
@@ -30,22 +36,13 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Compile and link as clang does, for bare-metal RISC-V with picolibc, under a policy
+    /// Compile and link as clang does, under a policy
     #[command(disable_help_flag = true)]
     Cc,
     /// The same as clang++ does, for freestanding C++
     #[command(name = "c++", disable_help_flag = true)]
     Cplusplus,
-    /// Run a program on QEMU, and exit with its status
-    Run {
-        program: PathBuf,
-        /// Run it on the built-in simulator instead, and count instructions, loads and stores
-        #[arg(long)]
-        stats: bool,
-        /// The program's arguments
-        #[arg(last = true)]
-        arguments: Vec<String>,
-    },
+    Run(run::Options),
     /// Judge every memory instruction; exit with 0 only if each is encoded or exempt
     Audit {
         program: PathBuf,
@@ -54,7 +51,11 @@ enum Command {
         json: bool,
     },
     /// Disassemble a program, with each access's origin, verdict and source line
-    Disasm { program: PathBuf },
+    Disasm {
+        program: PathBuf,
+    },
+    Trace(trace::Options),
+    Inject(inject::Options),
 }
 
 /// A failure that a tool has already explained.
@@ -76,7 +77,7 @@ pub fn main(implied: Option<&str>) -> ExitCode {
     let is_for_cplusplus =
         given.next().is_some_and(|name| Path::new(&name).ends_with("memloom-c++"));
     let implied = if is_for_cplusplus { Some("c++") } else { implied };
-    let outcome = match std::env::var(link::Request::VARIABLE) {
+    let outcome = match std::env::var(link::Job::VARIABLE) {
         Ok(request) => link::link(&request, given.collect()).map(|()| 0),
         Err(_) => dispatch(implied.map(OsString::from).into_iter().chain(given).collect()),
     };
@@ -107,8 +108,9 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<u8> {
     match Arguments::parse_from(["memloom".into()].into_iter().chain(arguments)).command {
         Command::Cc => cc::cc(for_clang, false).map(|()| 0),
         Command::Cplusplus => cc::cc(for_clang, true).map(|()| 0),
-        Command::Run { program, stats: false, arguments } => run::on_qemu(&program, &arguments),
-        Command::Run { program, stats: true, arguments } => run::with_counts(&program, &arguments),
+        Command::Run(options) => run::run(&options),
+        Command::Trace(options) => trace::run(&options),
+        Command::Inject(options) => inject::run(&options),
         Command::Audit { program, json } => {
             let report = audit(&read(&program)?, &program)?;
             let text =
@@ -116,10 +118,7 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<u8> {
             writeln!(std::io::stdout(), "{}", text.trim_end())?;
             Ok(u8::from(!report.passed()))
         }
-        Command::Disasm { program } => {
-            let elf = read(&program)?;
-            disasm::print(&elf, &audit(&elf, &program)?.listing).map(|()| 0)
-        }
+        Command::Disasm { program } => disasm::run(&program).map(|()| 0),
     }
 }
 

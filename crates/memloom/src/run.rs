@@ -19,6 +19,22 @@ const COMMAND_LINE_LIMIT: usize = 1024;
 /// What the simulator has and QEMU 7.2 lacks.
 const ONLY_SIMULATED: [&str; 3] = ["zcb", "zce", "zcmp"];
 
+/// Run a program on QEMU, and exit with its status
+#[derive(clap::Args)]
+pub struct Options {
+    program: std::path::PathBuf,
+    /// Run it on the built-in simulator instead, and count instructions, loads and stores
+    #[arg(long)]
+    stats: bool,
+    /// The program's arguments
+    #[arg(last = true)]
+    arguments: Vec<String>,
+}
+
+pub fn run(Options { program, stats, arguments }: &Options) -> Result<u8> {
+    if *stats { with_counts(program, arguments) } else { on_qemu(program, arguments) }
+}
+
 /// In the form that `runtime/library/arguments.c` reads.
 fn command_line(program: &Path, arguments: &[String]) -> Result<String> {
     let name = program.file_name().unwrap_or_default().to_string_lossy();

@@ -4,7 +4,6 @@ use crate::architecture::Libraries;
 use crate::cache::{self, Cache, Key};
 use crate::tools::{self, joined};
 use anyhow::Result;
-use memloom_codec::Plan;
 use memloom_objects::archive::{self, Member};
 use memloom_records::Layout;
 use memloom_riscv::Xlen;
@@ -31,14 +30,18 @@ const COMMON: Files = files!("library/":
 );
 const ONLY_PLAIN: Files = files!("library/": "reset.S");
 const ONLY_PROTECTED: Files = files!("library/": "string.c");
-const HEADER: &str = include_str!("../runtime/include/memloom.h");
+const HEADERS: Files = files!("include/":
+    "memloom.h", "memloom/policy.h", "memloom/codec.h", "memloom/context.h", "memloom/hooks.h",
+    "memloom/instructions.h", "memloom/tags.h", "memloom/trace.h", "memloom/windows.h"
+);
 
 pub const LIBRARY: &str = "libmemloom.a";
 
 /// The directory of `memloom.h`.
 pub fn include_directory(cache: &Cache) -> Result<PathBuf> {
-    cache.entry(cache::LASTING, Key::new().bytes(HEADER), |entry| {
-        crate::write(&entry.join("memloom.h"), HEADER)
+    let key = HEADERS.iter().fold(Key::new(), |key, (_, text)| key.bytes(text));
+    cache.entry(cache::LASTING, key, |entry| {
+        HEADERS.iter().try_for_each(|(name, text)| crate::write(&entry.join(name), text))
     })
 }
 
@@ -101,10 +104,7 @@ pub fn write_library(
         let mut clang = clang(cache, libraries)?;
         clang.args(["-Wextra", "-fno-exceptions", "-fno-rtti"]);
         if let Some((plan, layout)) = plan {
-            clang
-                .arg(joined("-fpass-plugin=", &tools::plugin()?))
-                .env(Plan::VARIABLE, plan)
-                .args(definitions(layout));
+            tools::load_plugin(clang.args(definitions(layout)), plan)?;
         }
         Ok(clang)
     })?;

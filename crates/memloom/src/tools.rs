@@ -38,7 +38,7 @@ impl Tool {
 
     pub fn command(&self) -> Result<Command> {
         let mut command = Command::new(self.path()?);
-        command.env_remove(crate::link::Request::VARIABLE);
+        command.env_remove(crate::link::Job::VARIABLE);
         Ok(command)
     }
 }
@@ -85,6 +85,12 @@ pub fn plugin() -> Result<PathBuf> {
         );
     }
     Ok(plugin)
+}
+
+/// Has clang run the plugin, on the task in that file.
+pub fn load_plugin(clang: &mut Command, task: &Path) -> Result<()> {
+    clang.arg(joined("-fpass-plugin=", &plugin()?)).env(memloom_plan::Task::VARIABLE, task);
+    Ok(())
 }
 
 pub fn picolibc() -> Result<&'static Path> {

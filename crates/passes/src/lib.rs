@@ -1,60 +1,138 @@
-//! memloom's LLVM passes.
-//!
-//! `prepare` works on the IR, `headroom` keeps registers from the allocator, and the weaving pass
-//! hands each finished function to the weaver (`describe`, `reach`) and puts the result in its
-//! place (`apply`), and `escapes` tells the link which plain objects no ordinary access can reach.
-//! The driver names the policy's [`Plan`] in the environment, because the linker
-//! parses its options before it loads a plugin.
+//! memloom's LLVM passes: a module for each feature, and here the order in which they run.
 
 #![forbid(unsafe_code)]
 
-mod apply;
-mod describe;
+mod context;
 mod directives;
-mod escapes;
-mod headroom;
-mod names;
-mod prepare;
-mod reach;
+mod encoding;
+mod hooks;
+mod instructions;
+mod policy;
+mod sites;
+mod tags;
+mod windows;
 
-use memloom_codec::Plan;
-use memloom_llvm::{MachinePass, Plugin, Position, machine};
+use memloom_llvm::ir::Module;
+use memloom_llvm::machine::Function;
+use memloom_llvm::{MachinePass, Plugin, Position};
+use memloom_plan::{Plan, Task};
+use memloom_records::STAMP_SECTION;
 use std::sync::LazyLock;
 
 pub static PLUGIN: Plugin = Plugin {
     name: c"memloom",
-    module_passes: &[prepare::run],
+    first_passes: &[before_optimisation],
+    last_passes: &[before_code_generation],
     machine_passes: &[
         MachinePass {
-            name: "memloom: keep registers free",
-            position: Position::BeforeRegisterAllocation,
-            run: headroom::occupy,
+            name: "memloom: after selection",
+            position: Position::AfterSelection,
+            run: |function| planned(function, after_selection),
         },
         MachinePass {
-            name: "memloom: release registers",
-            position: Position::AfterRegisterAllocation,
-            run: headroom::release,
+            name: "memloom: before register allocation",
+            position: Position::BeforeRegisterAllocation,
+            run: |function| planned(function, before_register_allocation),
         },
-        MachinePass { name: "memloom: weave", position: Position::BeforeEmission, run: weave },
+        MachinePass {
+            name: "memloom: after register allocation",
+            position: Position::AfterRegisterAllocation,
+            run: |function| planned(function, after_register_allocation),
+        },
+        MachinePass {
+            name: "memloom: before emission",
+            position: Position::BeforeEmission,
+            run: |function| planned(function, before_emission),
+        },
     ],
 };
 
-fn plan() -> Result<&'static Plan, String> {
-    static PLAN: LazyLock<Result<Plan, String>> = LazyLock::new(|| {
-        let path = std::env::var_os(Plan::VARIABLE)
+fn task() -> Result<&'static Task, String> {
+    static TASK: LazyLock<Result<Task, String>> = LazyLock::new(|| {
+        let path = std::env::var_os(Task::VARIABLE)
             .ok_or("memloom's plugin has no policy: compile with `memloom cc --policy=...`")?;
         let unreadable = |cause: String| format!("cannot read {}: {cause}", path.display());
         let bytes = std::fs::read(&path).map_err(|error| unreadable(error.to_string()))?;
         serde_json::from_slice(&bytes).map_err(|error| unreadable(error.to_string()))
     });
-    PLAN.as_ref().map_err(String::clone)
+    TASK.as_ref().map_err(String::clone)
 }
 
-fn weave(function: &machine::Function) -> Result<(), String> {
-    let (plan, names) = (plan()?, names::Names::of(function)?);
-    if let Some(described) = describe::describe(function, names, plan) {
-        let woven = memloom_weaver::weave(&plan.target, &described.code, &plan.codec);
-        apply::apply(function, names, plan, &described, &woven);
+fn before_optimisation(module: &mut Module) -> Result<(), String> {
+    let plan = match task()? {
+        Task::Survey { platform, .. } => return policy::survey::set_codec_aside(module, *platform),
+        Task::KeepCodec => return policy::survey::keep_codec(module),
+        Task::Compile(plan) => plan,
+    };
+    if plan.encoding.is_some() {
+        encoding::prepare::run(module);
+    }
+    windows::before_optimisation(module, plan)?;
+    tags::before_optimisation(module, plan)?;
+    instructions::before_optimisation(module, plan)?;
+    context::before_optimisation(module, plan)?;
+    hooks::before_optimisation(module, plan)?;
+    match module.debug_flags().as_str() {
+        Task::DROP_DEBUG_INFORMATION => module.strip_debug_information(false),
+        Task::KEEP_ONLY_LINE_TABLES => module.strip_debug_information(true),
+        _ => {}
+    }
+    if let Some(stamp) = &plan.stamp {
+        let bytes = directives::bytes(&stamp.to_bytes());
+        module.append_assembly(&directives::in_section(STAMP_SECTION, &bytes));
+        module.append_assembly(&format!(".set {}, 0\n", stamp.symbol()));
     }
     Ok(())
+}
+
+fn before_code_generation(module: &mut Module) -> Result<(), String> {
+    match task()? {
+        Task::Survey { directory, prefix, .. } => policy::survey::write(module, directory, prefix),
+        Task::Compile(plan) if plan.has_features() => {
+            windows::before_code_generation(module, plan)?;
+            instructions::before_code_generation(module, plan)?;
+            hooks::before_code_generation(module, plan)?;
+            context::before_code_generation(module, plan)?;
+            tags::before_code_generation(module, plan)?;
+            // clang does not verify, and invalid IR can become wrong code without a word.
+            module.verify().map_err(|problems| format!("internal error: {problems}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn planned(
+    function: &Function,
+    run: fn(&Function, &Plan) -> Result<(), String>,
+) -> Result<(), String> {
+    let Task::Compile(plan) = task()? else { return Ok(()) };
+    match (function.architecture(), plan.platform.architecture()) {
+        (found, expected) if found == expected => run(function, plan),
+        (found, expected) => {
+            Err(format!("this code is for {found}, but the policy was built for {expected}"))
+        }
+    }
+}
+
+fn after_selection(function: &Function, plan: &Plan) -> Result<(), String> {
+    tags::after_selection(function, plan)?;
+    instructions::after_selection(function, plan)?;
+    windows::after_selection(function, plan)?;
+    context::after_selection(function, plan)
+}
+
+fn before_register_allocation(function: &Function, plan: &Plan) -> Result<(), String> {
+    plan.encoding.as_ref().map_or(Ok(()), |_| encoding::headroom::occupy(function))
+}
+
+fn after_register_allocation(function: &Function, plan: &Plan) -> Result<(), String> {
+    plan.encoding.as_ref().map_or(Ok(()), |_| encoding::headroom::release(function))
+}
+
+fn before_emission(function: &Function, plan: &Plan) -> Result<(), String> {
+    context::before_emission(function, plan)?;
+    windows::before_emission(function, plan)?;
+    instructions::before_emission(function, plan)?;
+    tags::before_emission(function, plan)?;
+    plan.encoding.as_ref().map_or(Ok(()), |encoding| encoding::weave(function, encoding))
 }

@@ -6,13 +6,17 @@
 
 #![forbid(unsafe_code)]
 
+pub mod instructions;
 mod layout;
 mod site;
+mod source;
 mod stamp;
 pub mod symbols;
+pub mod tags;
 
 pub use layout::Layout;
 pub use site::{Claim, Origin, Record, SITES_SECTION};
+pub use source::Source;
 pub use stamp::{STAMP_SECTION, Stamp};
 
 /// Lists, each with a closing NUL, the plain or undefined symbols that a module touches only by

@@ -10,12 +10,23 @@ const SYMBOL_PREFIX: &str = "__memloom_stamp_";
 pub struct Stamp {
     /// The same for two policies if code built under one may be linked with the other.
     pub fingerprint: String,
+    /// [`Self::NOT_ENCODED`] if no policy has a codec.
     pub layout: String,
-    /// The policy as the user knows it.
+    /// The policies as the user knows them, with ` --policy=` between them.
     pub name: String,
 }
 
 impl Stamp {
+    pub const NOT_ENCODED: &str = "none";
+
+    /// The options that give it, for messages.
+    pub fn options(&self) -> String {
+        match self.layout.as_str() {
+            Self::NOT_ENCODED => format!("--policy={}", self.name),
+            layout => format!("--policy={} --layout={layout}", self.name),
+        }
+    }
+
     pub fn to_bytes(&self) -> Vec<u8> {
         format!("{VERSION} {} {} {}\0", self.fingerprint, self.layout, self.name).into_bytes()
     }

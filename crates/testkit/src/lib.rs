@@ -25,6 +25,7 @@
 mod debugger;
 mod elf;
 mod memloom;
+mod platform;
 mod qemu;
 mod remote_protocol;
 mod sources;
@@ -34,6 +35,7 @@ mod workload;
 pub use debugger::{Debugger, Registers};
 pub use elf::{Elf, Section};
 pub use memloom::{FAULT_STATUS, Fault, Memloom};
+pub use platform::Platform;
 pub use qemu::Qemu;
 pub use sources::{c_files_in, package_directory};
 pub use tool::{Output, Status, Tool};

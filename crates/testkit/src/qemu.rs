@@ -73,7 +73,7 @@ impl Qemu {
         Debugger::start(self.into_tool())
     }
 
-    fn into_tool(self) -> Tool {
+    pub fn into_tool(self) -> Tool {
         // Without `target=native` an attached debugger would have to serve the calls.
         let command_line = escape_option_value(&self.arguments.join(" "));
         let semihosting = format!("enable=on,target=native,arg={command_line}");

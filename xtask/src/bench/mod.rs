@@ -1,8 +1,13 @@
 //! What protection costs, against the plain `-O2` build of the same run.
 
 mod build_time;
+mod context;
+mod hooks;
+mod instructions;
 mod report;
+mod simulator;
 mod size;
+mod trace;
 
 use std::path::{Path, PathBuf};
 
@@ -23,6 +28,12 @@ const INSTRUCTION_LIMIT: u64 = 20_000_000_000;
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// What to measure
+    #[arg(long, default_value = "encoding")]
+    suite: Suite,
+    /// Use memloom's development build, which makes the same code, but more slowly
+    #[arg(long)]
+    pub dev: bool,
     /// A policy's name or file; may be repeated. The first, in the first layout, is shown in full
     /// [default: all that memloom ships]
     #[arg(long = "policy", value_name = "POLICY")]
@@ -36,6 +47,28 @@ pub struct Options {
     /// [default: all]
     #[arg(value_name = "WORKLOAD", value_parser = Workload::named)]
     workloads: Vec<Workload>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Suite {
+    /// Encoded memory: instructions, size and build time
+    Encoding,
+    /// Hooks on x86-64, against SanitizerCoverage
+    Hooks,
+    /// Recording and reading traces, against Valgrind's Lackey
+    Trace,
+    /// The context register, against a reserved register and a thread-local variable
+    Context,
+    /// The instructions that fusion saves
+    Instructions,
+    /// The simulator and fault campaigns, against QEMU
+    Simulator,
+}
+
+impl Options {
+    fn workloads(&self) -> &[Workload] {
+        if self.workloads.is_empty() { WORKLOADS } else { &self.workloads }
+    }
 }
 
 /// One build of one workload.
@@ -52,9 +85,20 @@ struct Comparison<'a> {
 }
 
 pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
+    match options.suite {
+        Suite::Encoding => encoding(memloom, options),
+        Suite::Context => context::run(memloom, options),
+        Suite::Hooks => hooks::run(memloom, options),
+        Suite::Instructions => instructions::run(memloom, options),
+        Suite::Simulator => simulator::run(memloom, options),
+        Suite::Trace => trace::run(memloom, options),
+    }
+}
+
+fn encoding(memloom: &Memloom, options: &Options) -> Result<()> {
     let directory = fresh_directory("bench")?;
     let memloom = memloom.with_cache(directory.join("cache"));
-    let workloads = if options.workloads.is_empty() { WORKLOADS } else { &options.workloads };
+    let workloads = options.workloads();
     let rounds = if options.quick { 1 } else { TIMING_ROUNDS };
     let mut variants = vec![Variant::plain()];
     variants.extend(Variant::protected(

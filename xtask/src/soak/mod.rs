@@ -1,8 +1,13 @@
 //! Many programs, each built plain and under each policy, and compared on QEMU.
 
+mod campaigns;
 mod case;
+mod context;
 mod csmith;
+mod instructions;
+mod tags;
 mod torture;
+mod windows;
 
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -66,11 +71,33 @@ enum Suite {
     Torture,
     /// Random programs, some of them compiled by GCC
     Csmith,
+    /// The real programs with a context register, on each architecture
+    Context,
+    /// Lua and zlib with a tag on every access
+    Tags,
+    /// The real programs and Csmith's with fused instructions
+    Instructions,
+    /// Random programs on a register window
+    Windows,
+    /// Fault campaigns on the real programs under every shipped codec
+    Campaigns,
 }
 
 impl Suite {
     fn name(self) -> String {
         self.to_possible_value().expect("no suite is hidden").get_name().to_owned()
+    }
+
+    /// For a suite that does more than compare codecs with the plain build.
+    fn own_run(self) -> Option<fn(&Memloom, &Options) -> Result<()>> {
+        match self {
+            Self::Campaigns => Some(campaigns::run),
+            Self::Context => Some(context::run),
+            Self::Instructions => Some(instructions::run),
+            Self::Tags => Some(tags::run),
+            Self::Windows => Some(windows::run),
+            _ => None,
+        }
     }
 
     fn cases(self, options: &Options, directory: &Path) -> Result<Vec<Case>> {
@@ -90,7 +117,7 @@ impl Suite {
                 let settings = options.settings(&TORTURE_LEVELS, &ARCHITECTURES[..1]);
                 torture::cases(options, &settings, directory)
             }
-            Self::Csmith => {
+            _ => {
                 let seeds =
                     (options.seed..=u32::MAX).take(options.count.unwrap_or(CSMITH_PROGRAMS));
                 csmith::cases(
@@ -133,6 +160,10 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
     let mut verdicts = Vec::new();
     let mut summaries = Vec::new();
     for suite in suites {
+        if let Some(run) = suite.own_run() {
+            run(memloom, options)?;
+            continue;
+        }
         let name = suite.name();
         let codecs: &[&str] =
             if matches!(suite, Suite::Codecs) { &SHIPPED_CODECS } else { &TWO_CODECS };
@@ -149,7 +180,7 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
     println!("\n{}", summaries.join("\n"));
     let failures = verdicts.iter().filter(|verdict| verdict.is_failure()).count();
     ensure!(failures == 0, "{failures} cases failed");
-    ensure!(verdicts.contains(&Verdict::Passed), "no program was compared");
+    ensure!(summaries.is_empty() || verdicts.contains(&Verdict::Passed), "no program was compared");
     Ok(())
 }
 

@@ -2,37 +2,33 @@
 //! of some.
 
 use super::command::Argument;
+use super::stamps::{self, is_bitcode};
 use super::{Request, linker, sizes};
 use crate::cache::{Cache, Key};
 use crate::runtime;
-use anyhow::{Context, Result, bail, ensure};
-use memloom_codec::Plan;
+use anyhow::{Context, Result, ensure};
+use memloom_codec::Encoding;
 use memloom_objects::archive::{self, Member};
 use memloom_objects::elf::Object;
 use memloom_objects::rewrite::{Options, rewrite};
 use memloom_objects::{PlainUses, plain_uses};
-use memloom_records::{CONTAINED_SECTION, FIXED_ADDRESS_ESCAPES, STAMP_SECTION, Stamp, symbols};
+use memloom_records::{CONTAINED_SECTION, FIXED_ADDRESS_ESCAPES, Stamp, symbols};
 use memloom_riscv::Xlen;
 use memloom_weaver::RegisterSet;
-use object::{Object as _, ObjectSection};
 use rayon::prelude::*;
 use std::collections::{HashMap, HashSet};
-use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 pub struct Preparer<'a> {
     pub request: &'a Request,
     pub cache: &'a Cache,
-    pub plan: Option<&'a Plan>,
+    pub stamp: Option<&'a Stamp>,
+    pub encoding: Option<&'a Encoding>,
     /// A link that yields another object leaves the rewriting to the last one.
     pub weaves: bool,
     /// The directory of memloom's own inputs.
     pub support: &'a Path,
     pub scratch: &'a Path,
-}
-
-fn is_bitcode(contents: &[u8]) -> bool {
-    contents.starts_with(b"BC\xc0\xde") || contents.starts_with(b"\xde\xc0\x17\x0b")
 }
 
 fn is_object(path: &Path) -> bool {
@@ -41,20 +37,6 @@ fn is_object(path: &Path) -> bool {
 
 fn is_archive(contents: &[u8]) -> bool {
     contents.starts_with(b"!<arch>\n") || contents.starts_with(b"!<thin>\n")
-}
-
-/// What cannot be read has none; the rewriter or the linker will speak of it.
-fn stamps(contents: &[u8]) -> Result<Vec<Stamp>> {
-    if is_bitcode(contents) {
-        return Ok(Stamp::find_in_bitcode(contents)?);
-    }
-    let mut stamps = Vec::new();
-    if let Ok(file) = object::File::parse(contents) {
-        for section in file.sections().filter(|section| section.name() == Ok(STAMP_SECTION)) {
-            stamps.extend(Stamp::parse_all(section.data()?)?);
-        }
-    }
-    Ok(stamps)
 }
 
 /// Each part of a merged object lists the names that it contains, but another part may let the
@@ -155,7 +137,8 @@ fn files(arguments: &mut [Argument]) -> impl Iterator<Item = &mut PathBuf> {
 impl Preparer<'_> {
     pub fn read_all(&self, arguments: &mut [Argument]) -> Result<Vec<Input>> {
         let reads_library = self.weaves
-            && (self.request.uses_gnu_linker || self.plan.is_some_and(Plan::has_optional_checks));
+            && (self.request.uses_gnu_linker
+                || self.encoding.is_some_and(Encoding::has_optional_checks));
         let mut seen = HashSet::new();
         let wanted = files(arguments).filter(|path| match path.strip_prefix(self.support) {
             Ok(own) => reads_library && own == runtime::LIBRARY,
@@ -184,36 +167,12 @@ impl Preparer<'_> {
         let units = in_parallel(members, |member| {
             let name = if is_archive { format!("{shown}({})", member.name) } else { shown.clone() };
             let is_elf = member.data.starts_with(&object::elf::ELFMAG);
-            self.check_stamps(&member.data, &name)?;
+            stamps::check(self.stamp, &member.data, &name)?;
             let object = (is_elf && parses).then(|| Object::parse(&member.data)).transpose();
             let object = object.with_context(|| format!("cannot rewrite {name}"))?;
             Ok(Unit { member, name, object })
         })?;
         Ok(Input { path, is_archive, units })
-    }
-
-    pub fn check_stamps(&self, contents: &[u8], name: &dyn Display) -> Result<()> {
-        for stamp in stamps(contents).with_context(|| name.to_string())? {
-            let built = format!(
-                "{name} has code built with --policy={} --layout={}",
-                stamp.name, stamp.layout
-            );
-            match self.plan.map(|plan| &plan.stamp) {
-                Some(own) if own.links_with(&stamp) => {}
-                Some(own) if own.name == stamp.name && own.layout == stamp.layout => bail!(
-                    "{built}, but the policy, --plain-constants or --plain-region has changed since; compile it again"
-                ),
-                Some(own) => {
-                    bail!(
-                        "{built}, but this link has --policy={} --layout={}",
-                        own.name,
-                        own.layout
-                    )
-                }
-                None => bail!("{built}, but this link has no policy; add --policy={}", stamp.name),
-            }
-        }
-        Ok(())
     }
 
     /// An object that clang made for this link goes by the name of its source: `STEM-XXXXXX.o`
@@ -310,7 +269,7 @@ impl Preparer<'_> {
     /// Weaves all machine code that is not woven yet. `boot_at` is the entry, if the runtime is not.
     pub fn weave(
         &self,
-        plan: &Plan,
+        encoding: &Encoding,
         arguments: &mut [Argument],
         inputs: Vec<Input>,
         boot_at: Option<&str>,
@@ -319,10 +278,10 @@ impl Preparer<'_> {
         if let Some(entry) = boot_at {
             self.check_entry(entry, arguments, &inputs)?;
         }
-        let unchecked = drops_optional_checks.then(|| plan.codec.without_optional_checks());
+        let unchecked = drops_optional_checks.then(|| encoding.codec.without_optional_checks());
         let options = Options {
-            target: &plan.target,
-            codec: unchecked.as_ref().unwrap_or(&plan.codec),
+            target: &encoding.target,
+            codec: unchecked.as_ref().unwrap_or(&encoding.codec),
             name: "",
             is_library: false,
             reserved: RegisterSet(self.request.reserved),

@@ -6,23 +6,26 @@ mod cells;
 mod command;
 mod inputs;
 mod linker;
+mod linux;
 pub mod memories;
 mod memory_map;
 mod program;
 mod script;
 mod sizes;
+mod stamps;
 mod user_script;
 
 use crate::architecture::Libraries;
 use crate::cache::Cache;
+use crate::plan::Prepared;
 use crate::tools::{self, joined};
-use crate::{policy, runtime};
+use crate::{codec, runtime};
 use anyhow::{Context, Result, bail, ensure};
 use board::Board;
 use command::{Argument, LinkCommand};
 use inputs::{Findings, Input, Preparer};
 use linker::Linker;
-use memloom_codec::{Encoder, Plan, Settings};
+use memloom_codec::{Encoder, Encoding, Settings};
 use memloom_records::symbols;
 use memloom_riscv::Xlen;
 use memories::Memories;
@@ -48,18 +51,25 @@ const WEAK_IN_PICOLIBC: [&str; 7] = [
     "__semihost_write_time",
 ];
 
-/// What `memloom cc` tells the link, through clang.
+/// What `memloom cc` tells the link, through clang. With it comes a file for the status of a
+/// failure. The link tells clang of none, for clang would delete an older output.
+#[derive(Serialize, Deserialize)]
+pub enum Job {
+    Bare(Box<Request>),
+    Linux(Prepared),
+}
+
+impl Job {
+    pub const VARIABLE: &str = "MEMLOOM_LINK";
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Request {
     pub cache: PathBuf,
     pub libraries: Libraries,
-    /// The directory of the compiled policy.
-    pub policy: Option<PathBuf>,
+    pub prepared: Option<Prepared>,
     /// The files on the command line, to name in messages.
     pub given_files: Vec<PathBuf>,
-    /// The link writes its failure's status here and tells clang of none, for clang would delete
-    /// an older output.
-    pub status_file: PathBuf,
     pub seed: u64,
     pub memories: Memories,
     pub uses_gnu_linker: bool,
@@ -69,13 +79,19 @@ pub struct Request {
 }
 
 impl Request {
-    pub const VARIABLE: &str = "MEMLOOM_LINK";
+    fn codec(&self) -> Option<&PathBuf> {
+        self.prepared.as_ref()?.codec.as_ref()
+    }
 }
 
-pub fn link(request: &str, arguments: Vec<OsString>) -> Result<()> {
-    let request: Request = serde_json::from_str(request).context("unreadable request to link")?;
-    serve(&request, arguments)
-        .or_else(|error| crate::write(&request.status_file, [crate::report(&error)]))
+pub fn link(job: &str, arguments: Vec<OsString>) -> Result<()> {
+    let (job, status_file): (Job, PathBuf) =
+        serde_json::from_str(job).context("unreadable request to link")?;
+    let outcome = match job {
+        Job::Bare(request) => serve(&request, arguments),
+        Job::Linux(prepared) => linux::link(&prepared, arguments),
+    };
+    outcome.or_else(|error| crate::write(&status_file, [crate::report(&error)]))
 }
 
 fn serve(request: &Request, arguments: Vec<OsString>) -> Result<()> {
@@ -100,8 +116,9 @@ fn serve(request: &Request, arguments: Vec<OsString>) -> Result<()> {
 
 fn build(request: &Request, command: &mut LinkCommand, linker: &Linker) -> Result<Vec<u8>> {
     let cache = Cache::at(request.cache.clone());
-    let plan = request.policy.as_deref().map(policy::read_plan).transpose()?;
-    let support = match &request.policy {
+    let plan = request.prepared.as_ref().map(Prepared::plan).transpose()?;
+    let encoding = plan.as_ref().and_then(|plan| plan.encoding.as_ref());
+    let support = match request.codec() {
         Some(directory) => directory.clone(),
         None => runtime::plain(&cache, &request.libraries)?,
     };
@@ -111,8 +128,9 @@ fn build(request: &Request, command: &mut LinkCommand, linker: &Linker) -> Resul
     let preparer = Preparer {
         request,
         cache: &cache,
-        plan: plan.as_ref(),
-        weaves: plan.is_some() && !command.is_relocatable,
+        stamp: plan.as_ref().and_then(|plan| plan.stamp.as_ref()),
+        encoding,
+        weaves: encoding.is_some() && !command.is_relocatable,
         support: &support,
         scratch: linker.scratch,
     };
@@ -123,9 +141,9 @@ fn build(request: &Request, command: &mut LinkCommand, linker: &Linker) -> Resul
             command.push(joined("--load-pass-plugin=", &tools::plugin()?));
         }
     }
-    match &plan {
-        Some(plan) if preparer.weaves => {
-            protect(plan, command, inputs, &preparer, linker, plan.has_optional_checks())
+    match encoding {
+        Some(encoding) if preparer.weaves => {
+            protect(encoding, command, inputs, &preparer, linker, encoding.has_optional_checks())
         }
         _ => {
             preparer.prepare_libraries(&mut command.arguments, None)?;
@@ -133,8 +151,8 @@ fn build(request: &Request, command: &mut LinkCommand, linker: &Linker) -> Resul
                 true => linker.link(command, &command.script_arguments())?,
                 false => board(request, None)?.link(linker, command)?.bytes,
             };
-            preparer.check_stamps(&linked, &command.output.display())?;
-            if plan.is_some() { inputs::forget_containment(&linked) } else { Ok(linked) }
+            stamps::check(preparer.stamp, &linked, &command.output.display())?;
+            if encoding.is_some() { inputs::forget_containment(&linked) } else { Ok(linked) }
         }
     }
 }
@@ -144,14 +162,15 @@ fn board<'a>(request: &'a Request, protection: Option<&'a Settings>) -> Result<B
 }
 
 fn protect(
-    plan: &Plan,
+    encoding: &Encoding,
     command: &mut LinkCommand,
     mut inputs: Vec<Input>,
     preparer: &Preparer,
     linker: &Linker,
     may_drop_checks: bool,
 ) -> Result<Vec<u8>> {
-    let (request, settings, mut untouched) = (preparer.request, &plan.settings, command.clone());
+    let (request, settings, mut untouched) =
+        (preparer.request, &encoding.settings, command.clone());
     let script = (!command.scripts.is_empty())
         .then(|| UserScript::read(command, &request.memories, settings))
         .transpose()?;
@@ -168,7 +187,7 @@ fn protect(
     let findings = Findings::of(&inputs);
     let boot_at = script.as_ref().map(|script| script.entry.as_str());
     let uncontained = may_drop_checks.then(|| preparer.prove_containment(&inputs)).flatten();
-    preparer.weave(plan, &mut command.arguments, inputs, boot_at, uncontained.is_some())?;
+    preparer.weave(encoding, &mut command.arguments, inputs, boot_at, uncontained.is_some())?;
     let program = match &script {
         Some(script) => script.link(linker, command, &findings)?,
         None => board(request, Some(settings))?.link(linker, command)?,
@@ -177,15 +196,15 @@ fn protect(
         && names_plain_place(&program, &names)?
     {
         let inputs = preparer.read_all(&mut untouched.arguments)?;
-        return protect(plan, &mut untouched, inputs, preparer, linker, false);
+        return protect(encoding, &mut untouched, inputs, preparer, linker, false);
     }
-    preparer.check_stamps(&program.bytes, &command.output.display())?;
+    stamps::check(preparer.stamp, &program.bytes, &command.output.display())?;
     for name in &request.memories.plain_sections {
         if !program.pieces.iter().any(|piece| piece.name == *name) {
             eprintln!("memloom: warning: --plain-section={name}: the program has no such section");
         }
     }
-    let probe = crate::read(&preparer.support.join(policy::PROBE))?;
+    let probe = crate::read(&preparer.support.join(codec::PROBE))?;
     let encoded = cells::encode(program, settings.layout, Encoder::new(&probe, request.seed)?)?;
     audit(&encoded, &command.output).map(|()| encoded)
 }
@@ -208,13 +227,13 @@ fn names_plain_place(program: &Program, names: &HashSet<String>) -> Result<bool>
 /// Adds the runtime, the start-up file and the libraries, as far as they are wanted.
 fn complete(command: &mut LinkCommand, request: &Request, support: &Path) -> Result<()> {
     let Libraries { picolibc, gcc, .. } = &request.libraries;
-    if request.policy.is_some()
+    if request.codec().is_some()
         && let Some(option) = &command.unsupported_with_policy
     {
         bail!("encoded memory does not support the linker option {option} yet");
     }
     let mut first = vec![Argument::Other("--gc-sections".into())];
-    first.extend(request.policy.is_some().then(|| Argument::File(support.join(policy::RUNTIME))));
+    first.extend(request.codec().is_some().then(|| Argument::File(support.join(codec::RUNTIME))));
     if request.adds_start_file {
         first.push(Argument::File(picolibc.join("crt0-semihost.o")));
         // Without the last two, link-time optimisation takes `main` and its wrapper for unused.
@@ -230,6 +249,10 @@ fn complete(command: &mut LinkCommand, request: &Request, support: &Path) -> Res
         );
     }
     command.arguments.splice(0..0, first);
+    if let Some(prepared) = &request.prepared {
+        command.arguments.extend(prepared.objects.iter().cloned().map(Argument::File));
+        prepared.for_linker.iter().for_each(|argument| command.push(argument.into()));
+    }
     let libraries = [picolibc.join("libc.a"), picolibc.join("libsemihost.a"), gcc.join("libgcc.a")];
     // Debian's libm.a and libg.a are empty but for a member that is built for RV64.
     let placeholders = ["libm.a", "libg.a"].map(|name| picolibc.join(name));
@@ -254,7 +277,7 @@ fn complete(command: &mut LinkCommand, request: &Request, support: &Path) -> Res
             command.arguments.extend([libc].into_iter().chain(others).map(Argument::File));
         }
     }
-    if request.policy.is_some() && request.uses_gnu_linker {
+    if request.codec().is_some() && request.uses_gnu_linker {
         // GNU ld 2.40 has no narrower way to keep it from addressing data through gp.
         command.push("--no-relax".into());
         // It would serve libc's own calls from libc, whose version cannot be rewritten.

@@ -1,16 +1,26 @@
 //! Tests of the `memloom` command from outside, on stock QEMU.
 //!
 //! Most are files in `programs/` and `refusals/` that carry their own flags and expectations, as
-//! [`directives`] describes. The other modules test what a file cannot say, on `subjects/`.
+//! [`directives`] describes. The other modules test what a file cannot say, on `subjects/` or on
+//! the directory of `tests/` that has their name.
 
+mod campaigns;
+mod context;
 mod directives;
 mod driver;
 mod faults;
 mod files;
+mod hooks;
 mod hosting;
 mod inspection;
+mod instructions;
+mod machine_hooks;
 mod matrix;
 mod sandbox;
+mod simulator;
+mod tags;
+mod traces;
+mod windows;
 
 use anyhow::Result;
 use libtest_mimic::{Arguments, Trial};
@@ -27,7 +37,7 @@ fn trial(name: String, test: impl FnOnce(&Sandbox) -> Result<()> + Send + 'stati
 /// A test for each of the functions, named after it.
 macro_rules! trials {
     ($($test:ident),* $(,)?) => {{
-        let module = module_path!().rsplit("::").next().unwrap_or_default();
+        let module = module_path!().split_once("::").unwrap_or_default().1;
         vec![$(crate::trial(format!("{module}::{}", stringify!($test)), $test)),*]
     }};
 }
@@ -36,9 +46,23 @@ use trials;
 fn main() -> Result<()> {
     let mut trials = files::trials()?;
     trials.extend(
-        [faults::trials, inspection::trials, hosting::trials, driver::trials]
-            .into_iter()
-            .flat_map(|more| more()),
+        [
+            faults::trials,
+            inspection::trials,
+            hosting::trials,
+            driver::trials,
+            campaigns::trials,
+            context::trials,
+            hooks::trials,
+            instructions::trials,
+            machine_hooks::trials,
+            simulator::trials,
+            tags::trials,
+            traces::trials,
+            windows::trials,
+        ]
+        .into_iter()
+        .flat_map(|more| more()),
     );
     libtest_mimic::run(&Arguments::from_args(), trials).exit()
 }

@@ -15,6 +15,10 @@ pub fn inputs() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests"))
 }
 
+pub fn memloom() -> Memloom {
+    Memloom::new(env!("CARGO_BIN_EXE_memloom"))
+}
+
 pub struct Sandbox {
     directory: TempDir,
 }
@@ -22,8 +26,9 @@ pub struct Sandbox {
 impl Sandbox {
     pub fn new() -> Result<Self> {
         let sandbox = Self { directory: TempDir::new()? };
-        for name in ["policies", "programs", "refusals", "subjects"] {
-            std::os::unix::fs::symlink(inputs().join(name), sandbox.path(name))?;
+        for entry in std::fs::read_dir(inputs())? {
+            let name = entry?.file_name();
+            std::os::unix::fs::symlink(inputs().join(&name), sandbox.directory.path().join(name))?;
         }
         Ok(sandbox)
     }
@@ -43,9 +48,11 @@ impl Sandbox {
     /// The first word is a subcommand of memloom's, or another tool.
     pub fn tool(&self, line: &str) -> Tool {
         let mut words = line.split_whitespace();
-        let memloom = Memloom::new(env!("CARGO_BIN_EXE_memloom"));
+        let memloom = memloom();
         let tool = match words.next().unwrap_or_default() {
-            command @ ("cc" | "run" | "audit" | "disasm") => memloom.command().arg(command),
+            command @ ("cc" | "c++" | "run" | "audit" | "disasm" | "trace" | "inject") => {
+                memloom.command().arg(command)
+            }
             "gcc" => Tool::new("riscv64-unknown-elf-gcc").args(TARGET),
             "clang" => Tool::new("clang-22").arg("--target=riscv32-unknown-elf").args(TARGET),
             "ar" => Tool::new("llvm-ar-22"),

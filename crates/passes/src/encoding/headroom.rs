@@ -4,7 +4,7 @@
 //! and both go again after allocation. Reserving them by a target feature would be simpler, but
 //! would refuse functions and inline assembly that name them.
 
-use crate::names::Names;
+use super::names::Names;
 use memloom_llvm::machine::{Block, Function, Instruction, NewOperand, Operand};
 use memloom_riscv::Register;
 use memloom_weaver::RegisterSet;

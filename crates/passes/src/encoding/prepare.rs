@@ -1,10 +1,8 @@
-//! Before optimisation: moves volatile objects to plain memory, forbids speculative loads, turns
-//! off Zcmp, and stamps the module.
+//! Before optimisation: moves volatile objects to plain memory, forbids speculative loads, and
+//! turns off Zcmp.
 
-use crate::directives;
-use memloom_codec::Plan;
 use memloom_llvm::ir::{Global, Module};
-use memloom_records::{STAMP_SECTION, symbols};
+use memloom_records::symbols;
 
 const FEATURES: &str = "target-features";
 const DW_TAG_ARRAY_TYPE: u32 = 0x01;
@@ -13,8 +11,7 @@ const DW_TAG_CONST_TYPE: u32 = 0x26;
 const DW_TAG_VOLATILE_TYPE: u32 = 0x35;
 const DW_TAG_RESTRICT_TYPE: u32 = 0x37;
 
-pub fn run(module: &Module) -> Result<(), String> {
-    let plan = crate::plan()?;
+pub fn run(module: &Module) {
     for global in module.globals() {
         if global.can_take_section() && global.section().is_none() && is_defined_volatile(global) {
             let access = if global.is_constant() { "ro" } else { "rw" };
@@ -23,9 +20,7 @@ pub fn run(module: &Module) -> Result<(), String> {
             global.set_section(&format!("{}.{access}.{name}", symbols::PLAIN_SECTION_PREFIX));
         }
     }
-    // The optimiser may add a load whose value goes unused. In an interrupt handler that could find
-    // a word half written, and raise a false alarm. This attribute stops it, and adds no code.
-    module.functions().for_each(|function| function.add_attribute("sanitize_thread"));
+    forbid_speculation(module);
     // A push or a pop would have to be taken apart again, and single saves share a second address.
     for function in module.functions().filter(|function| !function.has_attribute("naked")) {
         if let Some(features) =
@@ -34,15 +29,12 @@ pub fn run(module: &Module) -> Result<(), String> {
             function.set_text_attribute(FEATURES, &format!("{features},-zcmp"));
         }
     }
-    match module.debug_flags().as_str() {
-        Plan::DROP_DEBUG_INFORMATION => module.strip_debug_information(false),
-        Plan::KEEP_ONLY_LINE_TABLES => module.strip_debug_information(true),
-        _ => {}
-    }
-    let stamp = directives::bytes(&plan.stamp.to_bytes());
-    module.append_assembly(&directives::in_section(STAMP_SECTION, &stamp));
-    module.append_assembly(&format!(".set {}, 0\n", plan.stamp.symbol()));
-    Ok(())
+}
+
+/// The optimiser may add a load whose value goes unused. In an interrupt handler that could find a
+/// word half written, and raise a false alarm. This attribute stops it, and adds no code.
+pub fn forbid_speculation(module: &Module) {
+    module.functions().for_each(|function| function.add_attribute("sanitize_thread"));
 }
 
 /// IR marks accesses as volatile, not objects. Only debug information has an object's C type.

@@ -1,8 +1,8 @@
 //! A machine function in the weaver's terms.
 
-use crate::names::Names;
-use crate::reach::{self, Classified};
-use memloom_codec::Plan;
+use super::names::Names;
+use super::reach::{self, Classified};
+use memloom_codec::Encoding;
 use memloom_llvm::machine::{self, NewOperand, Operand};
 use memloom_riscv::{Format, Instruction, Memory, Op, Register};
 use memloom_weaver::{Access, Block, Effect, Function, Immediate, Reach, RegisterSet, Step};
@@ -28,7 +28,7 @@ pub struct Described<'a> {
 pub fn describe<'a>(
     function: &'a machine::Function,
     names: &Names,
-    plan: &Plan,
+    encoding: &Encoding,
 ) -> Option<Described<'a>> {
     let blocks = function.blocks();
     let numbers: HashMap<_, _> = blocks.iter().copied().zip(0..).collect();
@@ -50,7 +50,7 @@ pub fn describe<'a>(
         instructions: Vec::new(),
         accesses: HashMap::new(),
         inline_assembly: HashMap::new(),
-        plain_constants: plan.settings.plain_constants,
+        plain_constants: encoding.settings.plain_constants,
         hides_device_pointer,
     };
     for (index, &block) in blocks.iter().enumerate() {

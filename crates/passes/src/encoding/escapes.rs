@@ -4,7 +4,8 @@
 //! target of a volatile access, or an argument of memloom's own border functions. Any other use counts as an
 //! escape, so the list errs towards keeping range checks.
 
-use crate::{directives, reach};
+use super::reach;
+use crate::directives;
 use memloom_llvm::ir::{Kind, Module, Value};
 use memloom_llvm::machine::Function;
 use memloom_records::{CONTAINED_SECTION, FIXED_ADDRESS_ESCAPES, symbols};

@@ -32,15 +32,7 @@ pub struct Names {
 impl Names {
     pub fn of(function: &Function) -> Result<&'static Self, String> {
         static NAMES: OnceLock<Result<Names, String>> = OnceLock::new();
-        let expected = format!("riscv{}", 8 * crate::plan()?.target.isa.xlen.bytes());
-        match function.architecture() {
-            found if found == expected => {
-                NAMES.get_or_init(|| Self::look_up(function)).as_ref().map_err(String::clone)
-            }
-            found => {
-                Err(format!("this code is for {found}, but the policy was built for {expected}"))
-            }
-        }
+        NAMES.get_or_init(|| Self::look_up(function)).as_ref().map_err(String::clone)
     }
 
     fn look_up(function: &Function) -> Result<Self, String> {

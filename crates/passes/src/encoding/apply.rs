@@ -4,11 +4,12 @@
 //! blocks, and would end the range of every variable in the debug information. Nothing but
 //! emission follows, and the audit judges the result.
 
-use crate::describe::{Described, OFFSET_OPERAND};
-use crate::names::Names;
-use crate::reach::Target;
-use crate::{directives, escapes};
-use memloom_codec::Plan;
+use super::describe::{Described, OFFSET_OPERAND};
+use super::escapes;
+use super::names::Names;
+use super::reach::Target;
+use crate::directives;
+use memloom_codec::Encoding;
 use memloom_llvm::machine::{Block, Function, Instruction, NewOperand, Operand, TargetFlag};
 use memloom_records::{Claim, Origin, SITES_SECTION};
 use memloom_riscv::target::{Symbolic, perform_routine};
@@ -29,7 +30,7 @@ type Cursor<'a> = (Block<'a>, Option<Instruction<'a>>);
 pub fn apply<'a>(
     function: &'a Function,
     names: &'a Names,
-    plan: &Plan,
+    encoding: &Encoding,
     described: &'a Described<'a>,
     woven: &Woven<Op>,
 ) {
@@ -59,7 +60,7 @@ pub fn apply<'a>(
     }
     for site in &woven.sites {
         let access = &described.accesses[&site.step];
-        let (claim, symbol) = match (plan.target.claim(&site.treatment), access.target) {
+        let (claim, symbol) = match (encoding.target.claim(&site.treatment), access.target) {
             (Some(claim), _) => {
                 described.instructions[site.step].remove();
                 (claim, None)
@@ -77,7 +78,7 @@ pub fn apply<'a>(
     writer.record(Claim::Woven, Origin::Program, [start, end], None);
     let mut directives = directives::in_section(SITES_SECTION, &writer.records);
     // No later place sees the whole module, and no earlier one sees it after link-time merging.
-    if function.number() == 0 && plan.has_optional_checks() {
+    if function.number() == 0 && encoding.has_optional_checks() {
         directives += &escapes::directives(function);
     }
     let text = NewOperand::Symbol { name: &directives, plus: 0, flag: TargetFlag::NONE };

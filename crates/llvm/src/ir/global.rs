@@ -1,0 +1,315 @@
+//! Functions and global variables.
+
+use super::{Block, Module, Type, Value, c_string, present};
+use crate::ffi::{self, ModuleContext, Text};
+use llvm_sys::core as c;
+use llvm_sys::prelude::LLVMValueRef;
+use llvm_sys::{LLVMAttributeFunctionIndex, LLVMLinkage};
+use std::ffi::CStr;
+use std::iter::successors;
+
+unsafe extern "C" {
+    fn ml_symbol_set_linkage(symbol: LLVMValueRef, linkage: Linkage);
+    fn ml_symbol_linkage(symbol: LLVMValueRef) -> Linkage;
+    fn ml_symbol_set_near(symbol: LLVMValueRef, is_near: bool);
+}
+
+/// A function, a global variable or an alias.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Symbol<'a>(pub(crate) Value<'a>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Global<'a>(pub(crate) Value<'a>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Function<'a>(pub(crate) Value<'a>);
+
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Linkage {
+    External,
+    /// A copy for the optimiser of what another file defines.
+    AvailableExternally,
+    /// Of several definitions, the link takes one.
+    Weak,
+    Internal,
+    /// Internal, and without an entry in the symbol table.
+    Private,
+    /// A list that LLVM reads itself, such as that of the constructors.
+    Appending,
+}
+
+impl<'a> Symbol<'a> {
+    pub fn value(self) -> Value<'a> {
+        self.0
+    }
+
+    pub fn name(self) -> String {
+        self.0.name()
+    }
+
+    /// A name that is taken gets a suffix.
+    pub fn rename(self, name: &str) {
+        // SAFETY: the symbol is alive, and LLVM copies the name.
+        unsafe { c::LLVMSetValueName2(self.0.0, name.as_ptr().cast(), name.len()) }
+    }
+
+    pub fn is_declaration(self) -> bool {
+        // SAFETY: the symbol is alive.
+        unsafe { c::LLVMIsDeclaration(self.0.0) != 0 }
+    }
+
+    pub fn linkage(self) -> Linkage {
+        // SAFETY: the symbol is alive, and C++ returns one of the listed values.
+        unsafe { ml_symbol_linkage(self.0.0) }
+    }
+
+    /// It also leaves any group, and gets the default visibility.
+    pub fn set_linkage(self, linkage: Linkage) {
+        // SAFETY: the symbol is alive.
+        unsafe { ml_symbol_set_linkage(self.0.0, linkage) }
+    }
+
+    /// Says whether the executable or library that uses it also defines it.
+    pub fn set_near(self, is_near: bool) {
+        // SAFETY: the symbol is alive.
+        unsafe { ml_symbol_set_near(self.0.0, is_near) }
+    }
+}
+
+impl<'a> Global<'a> {
+    pub fn value(self) -> Value<'a> {
+        self.0
+    }
+
+    pub(crate) fn raw(self) -> LLVMValueRef {
+        self.0.0
+    }
+
+    /// Whether it is defined here, and the link cannot put a different definition in its place.
+    pub fn has_final_definition(self) -> bool {
+        // SAFETY: this is a live global variable.
+        unsafe { ffi::ml_global_has_final_definition(self.raw()) }
+    }
+
+    /// Whether it has storage of its own here, one for all threads, that can go in any section.
+    pub fn can_take_section(self) -> bool {
+        !self.is_declaration() && !self.is_thread_local()
+    }
+
+    pub fn symbol(self) -> Symbol<'a> {
+        Symbol(self.0)
+    }
+
+    pub fn is_declaration(self) -> bool {
+        self.symbol().is_declaration()
+    }
+
+    pub fn is_thread_local(self) -> bool {
+        // SAFETY: this is a live global variable.
+        unsafe { c::LLVMIsThreadLocal(self.raw()) != 0 }
+    }
+
+    pub fn value_type(self) -> Type<'a> {
+        // SAFETY: this is a live global variable, and types last as long as their context.
+        unsafe { Type::of(c::LLVMGlobalGetValueType(self.raw())) }
+    }
+
+    pub fn initial_value(self) -> Option<Value<'a>> {
+        // SAFETY: this is a live global variable.
+        unsafe { Value::new(c::LLVMGetInitializer(self.raw())) }
+    }
+
+    pub fn set_initial_value(self, value: Value<'a>) {
+        assert!(value.is_constant() && value.type_of() == self.value_type(), "it does not fit");
+        // SAFETY: this is a live global variable, and the value is a constant of its type.
+        unsafe { c::LLVMSetInitializer(self.raw(), value.0) }
+    }
+
+    pub fn is_constant(self) -> bool {
+        // SAFETY: this is a live global variable.
+        unsafe { c::LLVMIsGlobalConstant(self.raw()) != 0 }
+    }
+
+    pub fn section(self) -> Option<String> {
+        // SAFETY: this is a live global variable, and the name is null or copied at once.
+        let name = unsafe {
+            let name = c::LLVMGetSection(self.raw());
+            (!name.is_null()).then(|| CStr::from_ptr(name).to_string_lossy().into_owned())
+        };
+        name.filter(|name| !name.is_empty())
+    }
+
+    /// A common symbol has no section, so it becomes a weak one, which links alike.
+    pub fn set_section(self, name: &str) {
+        let name = c_string(name);
+        // SAFETY: this is a live global variable, and LLVM copies the name.
+        unsafe {
+            if c::LLVMGetLinkage(self.raw()) == LLVMLinkage::LLVMCommonLinkage {
+                c::LLVMSetLinkage(self.raw(), LLVMLinkage::LLVMWeakAnyLinkage);
+            }
+            c::LLVMSetSection(self.raw(), name.as_ptr());
+        }
+    }
+
+    /// The DWARF tags of its type in the source, from the outside in: `const int[3]` gives array,
+    /// const and base type. Empty without debug information.
+    pub fn source_type_tags(self) -> impl Iterator<Item = u32> {
+        // SAFETY: this is a live global variable, and metadata lives as long as its context.
+        unsafe {
+            let outermost = present(ffi::ml_global_source_type(self.raw()));
+            successors(outermost, move |&node| present(ffi::ml_source_type_base(node)))
+                .map(|node| ffi::ml_source_type_tag(node))
+        }
+    }
+}
+
+impl<'a> Function<'a> {
+    /// # Safety
+    /// The value must be a function that stays alive for `'a`.
+    pub(crate) unsafe fn new(function: LLVMValueRef) -> Self {
+        // SAFETY: the caller vouches for the function.
+        Self(unsafe { Value::of(function) })
+    }
+
+    /// The address in a pointer, if the compiler knows it as a number.
+    pub fn fixed_address(self, pointer: Value<'a>) -> Option<u64> {
+        let mut address = 0;
+        // SAFETY: this is a live function, and the pointer may be any live value.
+        unsafe { ffi::ml_value_fixed_address(self.0.0, pointer.0, &mut address) }.then_some(address)
+    }
+
+    pub fn value(self) -> Value<'a> {
+        self.0
+    }
+
+    pub fn parameter(self, index: usize) -> Option<Value<'a>> {
+        // SAFETY: this is a live function, and it is asked only for a parameter that it has.
+        unsafe {
+            let exists = index < c::LLVMCountParams(self.0.0) as usize;
+            Value::new(exists.then(|| c::LLVMGetParam(self.0.0, index as u32))?)
+        }
+    }
+
+    /// Runs `inspect` on the module that the function is in.
+    pub fn in_module<R>(self, inspect: impl FnOnce(&Module) -> R) -> R {
+        // SAFETY: this is a live function, so its module outlives the call. Only a mutable module
+        // needs the rest of a context.
+        inspect(&unsafe {
+            let (module, none) = (c::LLVMGetGlobalParent(self.0.0), std::ptr::null_mut());
+            Module::new(ModuleContext { module, builder: none, analyses: none })
+        })
+    }
+
+    pub fn has_attribute(self, name: &str) -> bool {
+        // SAFETY: this is a live function, and LLVM only reads the name.
+        unsafe {
+            let kind = c::LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len());
+            kind != 0
+                && !c::LLVMGetEnumAttributeAtIndex(self.0.0, LLVMAttributeFunctionIndex, kind)
+                    .is_null()
+        }
+    }
+
+    /// One without a value. An unknown name does nothing.
+    pub fn add_attribute(self, name: &str) {
+        // SAFETY: this is a live function, LLVM only reads the name, and the kind is one it knows.
+        unsafe {
+            let kind = c::LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len());
+            if kind != 0 {
+                let attribute = c::LLVMCreateEnumAttribute(
+                    c::LLVMGetTypeContext(c::LLVMTypeOf(self.0.0)),
+                    kind,
+                    0,
+                );
+                c::LLVMAddAttributeAtIndex(self.0.0, LLVMAttributeFunctionIndex, attribute);
+            }
+        }
+    }
+
+    pub fn text_attribute(self, name: &str) -> Option<String> {
+        // SAFETY: this is a live function, LLVM only reads the name, and the text is copied at once.
+        unsafe {
+            let (index, mut length) = (LLVMAttributeFunctionIndex, 0);
+            let found = c::LLVMGetStringAttributeAtIndex(
+                self.0.0,
+                index,
+                name.as_ptr().cast(),
+                name.len() as u32,
+            );
+            let data =
+                (!found.is_null()).then(|| c::LLVMGetStringAttributeValue(found, &mut length))?;
+            Some(Text { data: data.cast(), length: length as usize }.as_str().to_owned())
+        }
+    }
+
+    pub fn set_text_attribute(self, name: &str, text: &str) {
+        let [name, text] = [name, text].map(|each| (each.as_ptr().cast(), each.len() as u32));
+        // SAFETY: this is a live function, and LLVM copies both texts.
+        unsafe {
+            let context = c::LLVMGetTypeContext(c::LLVMTypeOf(self.0.0));
+            let attribute = c::LLVMCreateStringAttribute(context, name.0, name.1, text.0, text.1);
+            c::LLVMAddAttributeAtIndex(self.0.0, LLVMAttributeFunctionIndex, attribute);
+        }
+    }
+
+    pub fn is_variadic(self) -> bool {
+        // SAFETY: this is a live function, so its value type is a function type.
+        unsafe { c::LLVMIsFunctionVarArg(c::LLVMGlobalGetValueType(self.0.0)) != 0 }
+    }
+
+    pub fn remove_attribute(self, name: &str) {
+        // SAFETY: this is a live function, and LLVM only reads the name.
+        unsafe {
+            let kind = c::LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len());
+            if kind == 0 {
+                let (text, length) = (name.as_ptr().cast(), name.len() as u32);
+                c::LLVMRemoveStringAttributeAtIndex(
+                    self.0.0,
+                    LLVMAttributeFunctionIndex,
+                    text,
+                    length,
+                );
+            } else {
+                c::LLVMRemoveEnumAttributeAtIndex(self.0.0, LLVMAttributeFunctionIndex, kind);
+            }
+        }
+    }
+
+    pub fn symbol(self) -> Symbol<'a> {
+        Symbol(self.0)
+    }
+
+    pub fn is_declaration(self) -> bool {
+        self.symbol().is_declaration()
+    }
+
+    pub fn signature(self) -> Type<'a> {
+        // SAFETY: this is a live function, and types last as long as their context.
+        unsafe { Type::of(c::LLVMGlobalGetValueType(self.0.0)) }
+    }
+
+    /// The entry comes first.
+    pub fn blocks(self) -> impl Iterator<Item = Block<'a>> {
+        // SAFETY: this is a live function, and each step starts from a part of it.
+        unsafe {
+            let first = Block::new(c::LLVMGetFirstBasicBlock(self.0.0));
+            successors(first, |block| Block::new(c::LLVMGetNextBasicBlock(block.0)))
+        }
+    }
+
+    /// An empty one, at the end.
+    pub fn add_block(self) -> Block<'a> {
+        // SAFETY: this is a live function, which then owns the block.
+        unsafe {
+            let context = self.0.type_of().context();
+            Block::new(c::LLVMAppendBasicBlockInContext(context, self.0.0, c"".as_ptr()))
+        }
+        .expect("LLVM gave no block")
+    }
+
+    /// Collect them before adding or erasing any.
+    pub fn instructions(self) -> impl Iterator<Item = Value<'a>> {
+        self.blocks().flat_map(Block::instructions)
+    }
+}

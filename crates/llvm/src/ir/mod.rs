@@ -1,0 +1,34 @@
+//! A module, and the values in it.
+//!
+//! Handles borrow from the module. An erased instruction keeps its memory while any handle can
+//! exist, and whatever frees memory, such as running LLVM's own passes, takes the module mutably.
+
+mod block;
+mod builder;
+mod global;
+mod instruction;
+mod module;
+mod types;
+mod value;
+
+pub use block::Block;
+pub use builder::{Builder, InlineAssembly};
+pub use global::{Function, Global, Linkage, Symbol};
+pub use instruction::Location;
+pub(crate) use instruction::free_erased;
+pub use llvm_sys::{LLVMAtomicOrdering as Ordering, LLVMAtomicRMWBinOp as AtomicOperation};
+pub use llvm_sys::{LLVMIntPredicate as Predicate, LLVMOpcode as Opcode};
+pub use module::Module;
+pub use types::{Shape, Type};
+pub use value::{Kind, Value};
+
+use std::ffi::CString;
+
+/// LLVM's C interface ends a name at a NUL, so none may be in it.
+fn c_string(text: &str) -> CString {
+    CString::new(text.replace('\0', "")).unwrap_or_default()
+}
+
+fn present<T>(pointer: *mut T) -> Option<*mut T> {
+    (!pointer.is_null()).then_some(pointer)
+}

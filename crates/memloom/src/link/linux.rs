@@ -1,0 +1,48 @@
+//! A link for Linux: lld, with the policies added.
+
+use super::stamps;
+use crate::plan::Prepared;
+use crate::tools::{self, joined};
+use anyhow::Result;
+use object::{Object, ObjectSymbol};
+use std::ffi::OsString;
+use std::path::Path;
+
+pub fn link(prepared: &Prepared, arguments: Vec<OsString>) -> Result<()> {
+    let mut arguments = crate::arguments::expand(arguments)?;
+    let stamp = prepared.plan()?.stamp;
+    let is_object =
+        |path: &&Path| path.extension().is_some_and(|kind| kind == "o") && path.is_file();
+    let mut output = Path::new("a.out").to_owned();
+    for pair in arguments.windows(2) {
+        if pair[0] == "-o" {
+            output = pair[1].clone().into();
+        } else if let Some(path) = Some(Path::new(&pair[1])).filter(is_object) {
+            stamps::check(stamp.as_ref(), &crate::read(path)?, &path.display())?;
+        }
+    }
+    if !arguments.iter().any(|argument| argument == "-r" || argument == "--relocatable") {
+        let mut added: Vec<OsString> = prepared.for_linker.iter().map(OsString::from).collect();
+        for path in &prepared.objects {
+            added.push(path.into());
+            // A library that is loaded later must find the executable's copy of the state.
+            let contents = crate::read(path)?;
+            let object = object::File::parse(&*contents)?;
+            for symbol in object.symbols().filter(|it| it.is_global() && !it.is_undefined()) {
+                added.push(format!("--export-dynamic-symbol={}", symbol.name()?).into());
+            }
+        }
+        // Before the C library and the files that end the lists of constructors and of frames.
+        let end = arguments.iter().position(|argument| argument == "-lc");
+        let end = end.unwrap_or(arguments.len());
+        arguments.splice(end..end, added);
+    }
+    arguments.push(joined("--load-pass-plugin=", &tools::plugin()?));
+    tools::run_with(&mut tools::LLD.command()?, &arguments)?;
+    if !output.is_file() {
+        return Ok(());
+    }
+    // Only the output shows which members of archives were taken.
+    stamps::check(stamp.as_ref(), &crate::read(&output)?, &output.display())
+        .inspect_err(|_| drop(std::fs::remove_file(&output)))
+}

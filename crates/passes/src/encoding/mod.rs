@@ -1,0 +1,25 @@
+//! Encoded memory.
+//!
+//! `prepare` works on the IR, `headroom` keeps registers from the allocator, and [`weave`] hands each
+//! finished function to the weaver (`describe`, `reach`) and puts the result in its place (`apply`).
+//! `escapes` tells the link which plain objects no ordinary access can reach.
+
+mod apply;
+mod describe;
+mod escapes;
+pub mod headroom;
+pub mod names;
+pub mod prepare;
+pub mod reach;
+
+use memloom_codec::Encoding;
+use memloom_llvm::machine::Function;
+
+pub fn weave(function: &Function, encoding: &Encoding) -> Result<(), String> {
+    let names = names::Names::of(function)?;
+    if let Some(described) = describe::describe(function, names, encoding) {
+        let woven = memloom_weaver::weave(&encoding.target, &described.code, &encoding.codec);
+        apply::apply(function, names, encoding, &described, &woven);
+    }
+    Ok(())
+}

@@ -1,0 +1,19 @@
+use memloom_llvm::ir::Module;
+use memloom_llvm::machine::Function;
+use memloom_plan::Plan;
+
+pub fn before_optimisation(_module: &mut Module, _plan: &Plan) -> Result<(), String> {
+    Ok(())
+}
+
+pub fn before_code_generation(_module: &mut Module, _plan: &Plan) -> Result<(), String> {
+    Ok(())
+}
+
+pub fn after_selection(_function: &Function, _plan: &Plan) -> Result<(), String> {
+    Ok(())
+}
+
+pub fn before_emission(_function: &Function, _plan: &Plan) -> Result<(), String> {
+    Ok(())
+}
