@@ -22,14 +22,14 @@ struct FunctionFacts {
 struct InstructionFacts {
   unsigned opcode, operandCount, memoryOperandCount;
   bool isMeta, isCall, isTerminator, isBarrier, isIndirectBranch, isInlineAssembly, touchesMemory,
-      setsUpFrame, destroysFrame;
+      setsUpFrame, destroysFrame, isReturn, isPhi, isCopy, mayLoad, mayStore, hasSideEffects;
 };
 
-enum class OperandKind : uint8_t { Other, Register, Number, Block, Global, Name, Clobbers, Label };
+enum class OperandKind : uint8_t { Other, Register, Number, Block, Global, Name, Clobbers, Label, Slot };
 
 struct OperandFacts {
   OperandKind kind;
-  bool isDefinition;
+  bool isDefinition, isImplicit, isUndefined;
   unsigned targetFlags;
   int64_t number;
   const void *pointer;
@@ -43,6 +43,8 @@ struct MemoryFacts {
   bool isVolatile, isAtomic;
   const Value *pointer;
   int64_t offset;
+  unsigned addressSpace;
+  uint64_t bytes;
 };
 
 static const TargetInstrInfo &instructions(MachineFunction *function) {
@@ -182,7 +184,13 @@ InstructionFacts ml_instruction_facts(const MachineInstr *instruction) {
           instruction->isInlineAsm(),
           instruction->mayLoadOrStore(),
           instruction->getFlag(MachineInstr::FrameSetup),
-          instruction->getFlag(MachineInstr::FrameDestroy)};
+          instruction->getFlag(MachineInstr::FrameDestroy),
+          instruction->isReturn(),
+          instruction->isPHI(),
+          instruction->isCopy(),
+          instruction->mayLoad(),
+          instruction->mayStore(),
+          instruction->hasUnmodeledSideEffects()};
 }
 
 MachineBasicBlock *ml_instruction_block(MachineInstr *instruction) { return instruction->getParent(); }
@@ -195,11 +203,16 @@ unsigned ml_instruction_bytes(MachineFunction *function, const MachineInstr *ins
 
 OperandFacts ml_instruction_operand(const MachineInstr *instruction, unsigned index) {
   const MachineOperand &operand = instruction->getOperand(index);
-  OperandFacts facts{OperandKind::Other, false, operand.getTargetFlags(), 0, nullptr, text("")};
+  OperandFacts facts{OperandKind::Other, false, false, false, operand.getTargetFlags(), 0, nullptr, text("")};
   if (operand.isReg()) {
     facts.kind = OperandKind::Register;
     facts.isDefinition = operand.isDef();
+    facts.isImplicit = operand.isImplicit();
+    facts.isUndefined = operand.isUndef();
     facts.number = operand.getReg().id();
+  } else if (operand.isFI()) {
+    facts.kind = OperandKind::Slot;
+    facts.number = operand.getIndex();
   } else if (operand.isImm()) {
     facts.kind = OperandKind::Number;
     facts.number = operand.getImm();
@@ -226,8 +239,11 @@ bool ml_mask_clobbers(const uint32_t *mask, unsigned reg) {
 MemoryFacts ml_instruction_memory(MachineFunction *function, const MachineInstr *instruction,
                                   unsigned index) {
   const MachineMemOperand &operand = *instruction->memoperands()[index];
+  LocationSize size = operand.getSize();
+  bool isSized = size.hasValue() && !size.isScalable();
   return {placeOf(operand, function->getFrameInfo()), operand.isVolatile(), operand.isAtomic(),
-          operand.getValue(), operand.getOffset()};
+          operand.getValue(), operand.getOffset(), operand.getAddrSpace(),
+          isSized ? size.getValue().getFixedValue() : 0};
 }
 
 // An instruction without operands. It takes its source line and frame role from `like`.
@@ -248,7 +264,9 @@ void ml_instruction_remove(MachineInstr *instruction) { instruction->removeFromB
 static MachineOperand make(MachineFunction *function, const OperandFacts &facts) {
   switch (facts.kind) {
   case OperandKind::Register:
-    return MachineOperand::CreateReg(facts.number, facts.isDefinition);
+    return MachineOperand::CreateReg(facts.number, facts.isDefinition, facts.isImplicit);
+  case OperandKind::Block:
+    return MachineOperand::CreateMBB(static_cast<MachineBasicBlock *>(const_cast<void *>(facts.pointer)));
   case OperandKind::Name: {
     auto made = MachineOperand::CreateES(function->createExternalSymbolName(facts.name.ref()),
                                          facts.targetFlags);
@@ -281,5 +299,85 @@ void ml_operand_retarget(MachineFunction *function, MachineInstr *instruction, u
     operand.ChangeToES(made.getSymbolName(), made.getTargetFlags());
   // A block has no offset, and the change leaves whatever bytes lie in its place.
   operand.setOffset(0);
+}
+
+void ml_operand_remove(MachineInstr *instruction, unsigned index) { instruction->removeOperand(index); }
+
+void ml_operand_set_register(MachineInstr *instruction, unsigned index, unsigned reg) {
+  instruction->getOperand(index).setReg(reg);
+}
+
+void ml_operand_set_number(MachineInstr *instruction, unsigned index, int64_t number) {
+  instruction->getOperand(index).setImm(number);
+}
+
+void ml_instruction_set_opcode(MachineFunction *function, MachineInstr *instruction, unsigned opcode) {
+  instruction->setDesc(instructions(function).get(opcode));
+}
+
+void ml_instruction_add_memory(MachineFunction *function, MachineInstr *to, const MachineInstr *from) {
+  for (MachineMemOperand *operand : SmallVector<MachineMemOperand *>(from->memoperands()))
+    to->addMemOperand(*function, operand);
+}
+
+MachineInstr *ml_instruction_previous(MachineInstr *instruction) { return instruction->getPrevNode(); }
+
+void ml_instruction_print(const MachineInstr *instruction, void *sink, Sink<char> add) {
+  std::string words;
+  raw_string_ostream stream(words);
+  instruction->print(stream, true, false, true, false);
+  say(sink, add, words);
+}
+
+void ml_block_predecessors(MachineBasicBlock *block, void *sink, Sink<MachineBasicBlock *> add) {
+  for (MachineBasicBlock *predecessor : block->predecessors())
+    add(sink, predecessor);
+}
+
+void ml_block_add_live_in(MachineBasicBlock *block, unsigned reg) {
+  block->addLiveIn(reg);
+  block->sortUniqueLiveIns();
+}
+
+const TargetRegisterClass *ml_class_named(MachineFunction *function, Text name) {
+  for (const TargetRegisterClass *each : registers(function).regclasses())
+    if (name.ref() == registers(function).getRegClassName(each))
+      return each;
+  return nullptr;
+}
+
+unsigned ml_virtual_count(MachineFunction *function) { return function->getRegInfo().getNumVirtRegs(); }
+
+unsigned ml_virtual_new(MachineFunction *function, const TargetRegisterClass *of) {
+  return function->getRegInfo().createVirtualRegister(of);
+}
+
+const TargetRegisterClass *ml_virtual_class(MachineFunction *function, unsigned reg) {
+  return function->getRegInfo().getRegClassOrNull(reg);
+}
+
+bool ml_virtual_constrain(MachineFunction *function, unsigned reg, const TargetRegisterClass *to) {
+  return function->getRegInfo().constrainRegClass(reg, to) != nullptr;
+}
+
+MachineInstr *ml_virtual_definition(MachineFunction *function, unsigned reg) {
+  return function->getRegInfo().getUniqueVRegDef(reg);
+}
+
+void ml_register_readers(MachineFunction *function, unsigned reg, void *sink, Sink<MachineInstr *> add) {
+  for (MachineInstr &reader : function->getRegInfo().use_nodbg_instructions(reg))
+    add(sink, &reader);
+}
+
+void ml_register_forget_last_uses(MachineFunction *function, unsigned reg) {
+  function->getRegInfo().clearKillFlags(reg);
+}
+
+void ml_virtual_replace(MachineFunction *function, unsigned from, unsigned to) {
+  function->getRegInfo().replaceRegWith(from, to);
+}
+
+void ml_virtual_forget_in_debug_information(MachineFunction *function, unsigned reg) {
+  function->getRegInfo().markUsesInDebugValueAsUndef(reg);
 }
 }

@@ -78,6 +78,14 @@ pub struct InstructionFacts {
     pub touches_memory: bool,
     pub sets_up_frame: bool,
     pub destroys_frame: bool,
+    /// A tail call is both a call and a return.
+    pub is_return: bool,
+    pub is_phi: bool,
+    pub is_copy: bool,
+    pub may_load: bool,
+    pub may_store: bool,
+    /// It has an effect that neither its operands nor its memory describe.
+    pub has_side_effects: bool,
 }
 
 pub const REGISTER: u8 = 1;
@@ -87,11 +95,14 @@ pub const GLOBAL: u8 = 4;
 pub const NAME: u8 = 5;
 pub const CLOBBERS: u8 = 6;
 pub const LABEL: u8 = 7;
+pub const SLOT: u8 = 8;
 
 #[repr(C)]
 pub struct OperandFacts {
     pub kind: u8,
     pub is_definition: bool,
+    pub is_implicit: bool,
+    pub is_undefined: bool,
     pub target_flags: u32,
     pub number: i64,
     pub pointer: Handle,
@@ -105,6 +116,8 @@ pub struct MemoryFacts {
     pub is_atomic: bool,
     pub pointer: LLVMValueRef,
     pub offset: i64,
+    pub address_space: u32,
+    pub bytes: u64,
 }
 
 pub type Sink<Item> = extern "C" fn(&mut Vec<Item>, Item);
@@ -194,4 +207,23 @@ unsafe extern "C" {
         index: u32,
         facts: &OperandFacts,
     );
+    pub fn ml_operand_remove(instruction: Handle, index: u32);
+    pub fn ml_operand_set_register(instruction: Handle, index: u32, register: u32);
+    pub fn ml_operand_set_number(instruction: Handle, index: u32, number: i64);
+    pub fn ml_instruction_set_opcode(function: Handle, instruction: Handle, opcode: u32);
+    pub fn ml_instruction_add_memory(function: Handle, to: Handle, from: Handle);
+    pub fn ml_instruction_previous(instruction: Handle) -> Handle;
+    pub fn ml_instruction_print(instruction: Handle, sink: Handle, add: Sink<u8>);
+    pub fn ml_block_predecessors(block: Handle, sink: Handle, add: Sink<Handle>);
+    pub fn ml_block_add_live_in(block: Handle, register: u32);
+    pub fn ml_class_named(function: Handle, name: Text) -> Handle;
+    pub fn ml_virtual_count(function: Handle) -> u32;
+    pub fn ml_virtual_new(function: Handle, class: Handle) -> u32;
+    pub fn ml_virtual_class(function: Handle, register: u32) -> Handle;
+    pub fn ml_virtual_constrain(function: Handle, register: u32, class: Handle) -> bool;
+    pub fn ml_virtual_definition(function: Handle, register: u32) -> Handle;
+    pub fn ml_register_readers(function: Handle, register: u32, sink: Handle, add: Sink<Handle>);
+    pub fn ml_register_forget_last_uses(function: Handle, register: u32);
+    pub fn ml_virtual_replace(function: Handle, from: u32, to: u32);
+    pub fn ml_virtual_forget_in_debug_information(function: Handle, register: u32);
 }

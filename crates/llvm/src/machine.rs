@@ -1,12 +1,16 @@
 //! A function in the code generator. A removed instruction keeps its memory until the function
 //! goes, and blocks are never removed, so a handle stays valid while the function is borrowed.
 
+mod editing;
+mod registers;
+
 use crate::Position;
 use crate::ffi::{self, FunctionFacts, Handle, MachineContext, OperandFacts};
 use crate::ir;
 use std::ptr::null_mut;
 
 pub use crate::ffi::InstructionFacts;
+pub use registers::RegisterClass;
 
 pub struct Function {
     context: MachineContext,
@@ -23,7 +27,7 @@ pub struct Instruction<'a>(&'a Function, Handle);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Opcode(u32);
 
-/// A physical register.
+/// A physical register or, before allocation, a virtual one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Register(u32);
 
@@ -37,11 +41,18 @@ pub struct Clobbers<'a>(&'a Function, Handle);
 
 #[derive(Clone, Copy)]
 pub enum Operand<'a> {
+    /// A physical register.
     Register {
         register: Register,
         is_definition: bool,
     },
+    Virtual {
+        register: Register,
+        is_definition: bool,
+    },
     Number(i64),
+    /// An object on the stack, before the frame is laid out.
+    Slot(i32),
     Block(Block<'a>),
     Global(ir::Value<'a>, TargetFlag),
     /// A symbol that the IR does not have, or the text of inline assembly.
@@ -54,8 +65,16 @@ pub enum Operand<'a> {
 pub enum NewOperand<'a> {
     Use(Register),
     Definition(Register),
+    /// A use that the instruction's encoding does not show.
+    ImplicitUse(Register),
+    ImplicitDefinition(Register),
+    Block(Block<'a>),
     Number(i64),
-    Symbol { name: &'a str, plus: i64, flag: TargetFlag },
+    Symbol {
+        name: &'a str,
+        plus: i64,
+        flag: TargetFlag,
+    },
     Label(&'a str),
     CopyOf(Instruction<'a>, usize),
 }
@@ -66,6 +85,8 @@ pub struct Memory<'a> {
     pub place: Place<'a>,
     pub is_volatile: bool,
     pub is_atomic: bool,
+    pub address_space: u32,
+    pub bytes: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -108,7 +129,7 @@ impl Function {
         Self { context, facts: unsafe { ffi::ml_function_facts(context.function) }, position }
     }
 
-    fn raw(&self) -> Handle {
+    pub(crate) fn raw(&self) -> Handle {
         self.context.function
     }
 
@@ -231,17 +252,34 @@ impl Function {
 
     fn lower(&self, operand: NewOperand) -> OperandFacts {
         let (kind, number, name, target_flags) = match operand {
-            NewOperand::Use(register) | NewOperand::Definition(register) => {
-                (ffi::REGISTER, self.checked(register).into(), "", 0)
+            NewOperand::Use(register)
+            | NewOperand::Definition(register)
+            | NewOperand::ImplicitUse(register)
+            | NewOperand::ImplicitDefinition(register) => {
+                (ffi::REGISTER, self.checked_of_either_kind(register).into(), "", 0)
             }
+            NewOperand::Block(_) => (ffi::BLOCK, 0, "", 0),
             NewOperand::Number(number) => (ffi::NUMBER, number, "", 0),
             NewOperand::Symbol { name, plus, flag } => (ffi::NAME, plus, name, flag.0),
             NewOperand::Label(name) => (ffi::LABEL, 0, name, 0),
             NewOperand::CopyOf(..) => unreachable!("a copy is made on LLVM's side"),
         };
-        let is_definition = matches!(operand, NewOperand::Definition(_));
-        let (pointer, name) = (null_mut(), name.into());
-        OperandFacts { kind, is_definition, target_flags, number, pointer, name }
+        let is_definition =
+            matches!(operand, NewOperand::Definition(_) | NewOperand::ImplicitDefinition(_));
+        let is_implicit =
+            matches!(operand, NewOperand::ImplicitUse(_) | NewOperand::ImplicitDefinition(_));
+        let pointer = if let NewOperand::Block(block) = operand { block.1 } else { null_mut() };
+        let (name, is_undefined) = (name.into(), false);
+        OperandFacts {
+            kind,
+            is_definition,
+            is_implicit,
+            is_undefined,
+            target_flags,
+            number,
+            pointer,
+            name,
+        }
     }
 }
 
@@ -260,6 +298,10 @@ impl std::hash::Hash for Block<'_> {
 }
 
 impl<'a> Block<'a> {
+    pub fn predecessors(self) -> Vec<Self> {
+        self.0.blocks_from(ffi::ml_block_predecessors, self.1)
+    }
+
     pub fn successors(self) -> Vec<Self> {
         self.0.blocks_from(ffi::ml_block_successors, self.1)
     }
@@ -315,20 +357,35 @@ impl<'a> Block<'a> {
         let [before, like] = [before, like].map(|other| other.map_or(null_mut(), |other| other.1));
         // SAFETY: the opcode is in range, and `before` is null or in this block.
         let made = unsafe { ffi::ml_instruction_insert(self.1, before, opcode.0, like) };
-        for &operand in operands {
-            if let NewOperand::CopyOf(from, index) = operand {
-                // SAFETY: both instructions are alive, and the index is in range.
-                unsafe { ffi::ml_operand_copy(function.raw(), made, from.1, from.checked(index)) }
-            } else {
-                // SAFETY: the instruction is alive, and LLVM copies any name.
-                unsafe { ffi::ml_operand_add(function.raw(), made, &function.lower(operand)) }
-            }
-        }
-        Instruction(function, made)
+        let made = Instruction(function, made);
+        operands.iter().for_each(|&operand| made.add_operand(operand));
+        made
+    }
+}
+
+impl PartialEq for Instruction<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.1 == other.1
+    }
+}
+
+impl Eq for Instruction<'_> {}
+
+impl std::hash::Hash for Instruction<'_> {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.1.hash(state);
     }
 }
 
 impl<'a> Instruction<'a> {
+    pub(crate) fn raw(self) -> Handle {
+        self.1
+    }
+
+    pub fn function(self) -> &'a Function {
+        self.0
+    }
+
     pub fn facts(self) -> InstructionFacts {
         // SAFETY: the instruction is alive.
         unsafe { ffi::ml_instruction_facts(self.1) }
@@ -380,6 +437,11 @@ impl<'a> Instruction<'a> {
                         let register = Register(facts.number as u32);
                         Operand::Register { register, is_definition: facts.is_definition }
                     }
+                    (ffi::REGISTER, _) if Register(facts.number as u32).is_virtual() => {
+                        let register = Register(facts.number as u32);
+                        Operand::Virtual { register, is_definition: facts.is_definition }
+                    }
+                    (ffi::SLOT, _) => Operand::Slot(facts.number as i32),
                     (ffi::NUMBER, _) => Operand::Number(facts.number),
                     (ffi::BLOCK, _) => Operand::Block(Block(function, facts.pointer)),
                     (ffi::GLOBAL, Some(global)) => Operand::Global(global, flag),
@@ -411,7 +473,14 @@ impl<'a> Instruction<'a> {
                 (7, _) => Place::Constants,
                 _ => Place::Unknown,
             };
-            Memory { place, is_volatile: facts.is_volatile, is_atomic: facts.is_atomic }
+            let ffi::MemoryFacts { is_volatile, is_atomic, address_space, bytes, .. } = facts;
+            Memory {
+                place,
+                is_volatile,
+                is_atomic,
+                address_space,
+                bytes: (bytes > 0).then_some(bytes),
+            }
         };
         (0..self.facts().memory_operand_count).map(memory).collect()
     }

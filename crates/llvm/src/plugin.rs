@@ -18,6 +18,10 @@ pub enum Position {
 }
 
 impl Position {
+    pub(crate) fn precedes_allocation(self) -> bool {
+        matches!(self, Self::AfterSelection | Self::BeforeRegisterAllocation)
+    }
+
     /// The pass to follow. None of these runs twice in a pipeline.
     fn anchor(self) -> &'static str {
         match self {
