@@ -1,7 +1,9 @@
 // What LLVM's C interface lacks for IR.
 #include "bridge.h"
+#include "llvm/Analysis/TargetTransformInfo.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/Operator.h"
 #include "llvm/IR/Verifier.h"
@@ -9,6 +11,8 @@
 #include "llvm/Linker/Linker.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Transforms/IPO/FunctionImport.h"
+#include "llvm/Transforms/Utils/BasicBlockUtils.h"
+#include "llvm/Transforms/Utils/Cloning.h"
 #include "llvm/Transforms/Utils/ModuleUtils.h"
 
 using namespace llvm;
@@ -88,14 +92,9 @@ void ml_symbol_set_near(GlobalValue *symbol, bool isNear) {
   symbol->setDSOLocal(isNear || symbol->isImplicitDSOLocal());
 }
 
-void ml_instruction_error(Instruction *at, Text message) {
-  at->getContext().diagnose(DiagnosticInfoUnsupported(*at->getFunction(), message.ref(), at->getDebugLoc()));
-}
-
-void ml_instruction_locations(Instruction *instruction, void *sink, Sink<Location> add) {
-  for (const DILocation *at = instruction->getDebugLoc(); at; at = at->getInlinedAt())
-    add(sink, {text(at->getDirectory()), text(at->getFilename()),
-               text(at->getScope()->getSubprogram()->getName()), at->getLine(), at->getColumn()});
+void ml_instruction_diagnose(Instruction *at, Text message, bool isError) {
+  at->getContext().diagnose(DiagnosticInfoUnsupported(*at->getFunction(), message.ref(), at->getDebugLoc(),
+                                                      isError ? DS_Error : DS_Warning));
 }
 
 // A call that can be inlined must have a location if its function has any.
@@ -103,6 +102,37 @@ Metadata *ml_instruction_location_or_default(Instruction *instruction) {
   DISubprogram *function = instruction->getFunction()->getSubprogram();
   DILocation *own = instruction->getDebugLoc();
   return own || !function ? own : DILocation::get(function->getContext(), 0, 0, function);
+}
+
+void ml_instruction_locations(Instruction *instruction, void *sink, Sink<Location> add) {
+  auto *own = cast_or_null<DILocation>(ml_instruction_location_or_default(instruction));
+  for (const DILocation *at = own; at; at = at->getInlinedAt())
+    add(sink, {text(at->getDirectory()), text(at->getFilename()),
+               text(at->getScope()->getSubprogram()->getName()), at->getLine(), at->getColumn()});
+}
+
+void ml_module_inline_calls(const ModuleContext *context, Function *callee) {
+  auto &analyses =
+      context->analyses->getResult<FunctionAnalysisManagerModuleProxy>(*context->module).getManager();
+  for (Function &caller : *context->module) {
+    SmallVector<CallBase *> calls;
+    for (Instruction &each : instructions(caller))
+      if (auto *call = dyn_cast<CallBase>(&each); call && call->getCalledFunction() == callee)
+        calls.push_back(call);
+    if (calls.empty() || !analyses.getResult<TargetIRAnalysis>(caller).areInlineCompatible(&caller, callee))
+      continue;
+    // Each splits its block, and moves all that is behind it.
+    for (CallBase *call : reverse(calls)) {
+      InlineFunctionInfo information;
+      InlineFunction(*call, information);
+    }
+  }
+}
+
+bool ml_call_reaches_memory(CallBase *call) { return !call->onlyAccessesInaccessibleMemory(); }
+
+BasicBlock *ml_invoke_split_normal_edge(InvokeInst *call) {
+  return SplitEdge(call->getParent(), call->getNormalDest());
 }
 
 // Its memory stays until ml_instruction_free.

@@ -71,7 +71,6 @@ fn before_optimisation(module: &mut Module) -> Result<(), String> {
     tags::before_optimisation(module, plan)?;
     instructions::before_optimisation(module, plan)?;
     context::before_optimisation(module, plan)?;
-    hooks::before_optimisation(module, plan)?;
     match module.debug_flags().as_str() {
         Task::DROP_DEBUG_INFORMATION => module.strip_debug_information(false),
         Task::KEEP_ONLY_LINE_TABLES => module.strip_debug_information(true),
@@ -90,8 +89,8 @@ fn before_code_generation(module: &mut Module) -> Result<(), String> {
         Task::Survey { directory, prefix, .. } => policy::survey::write(module, directory, prefix),
         Task::Compile(plan) if plan.has_features() => {
             windows::before_code_generation(module, plan)?;
-            instructions::before_code_generation(module, plan)?;
             hooks::before_code_generation(module, plan)?;
+            instructions::before_code_generation(module, plan)?;
             context::before_code_generation(module, plan)?;
             tags::before_code_generation(module, plan)?;
             // clang does not verify, and invalid IR can become wrong code without a word.

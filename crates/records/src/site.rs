@@ -26,7 +26,7 @@ pub enum Origin {
 
 impl Origin {
     /// In the order of their stored numbers.
-    const ALL: [(Self, &str); 11] = [
+    pub const ALL: [(Self, &str); 11] = [
         (Self::Program, "program"),
         (Self::Spill, "spill"),
         (Self::Frame, "frame"),

@@ -110,6 +110,13 @@ impl<'a> Global<'a> {
         unsafe { c::LLVMIsThreadLocal(self.raw()) != 0 }
     }
 
+    /// Gives each thread its own, at an offset that is fixed once the program is loaded.
+    pub fn make_thread_local(self) {
+        let mode = llvm_sys::LLVMThreadLocalMode::LLVMInitialExecTLSModel;
+        // SAFETY: this is a live global variable.
+        unsafe { c::LLVMSetThreadLocalMode(self.raw(), mode) }
+    }
+
     pub fn value_type(self) -> Type<'a> {
         // SAFETY: this is a live global variable, and types last as long as their context.
         unsafe { Type::of(c::LLVMGlobalGetValueType(self.raw())) }

@@ -18,7 +18,7 @@ struct RawLocation {
 
 #[allow(improper_ctypes, reason = "C++ only hands a sink's vector back to Rust")]
 unsafe extern "C" {
-    fn ml_instruction_error(at: LLVMValueRef, message: Text);
+    fn ml_instruction_diagnose(at: LLVMValueRef, message: Text, is_error: bool);
     fn ml_instruction_locations(of: LLVMValueRef, sink: Handle, add: Sink<RawLocation>);
     fn ml_instruction_detach(instruction: LLVMValueRef);
     fn ml_instruction_free(instruction: LLVMValueRef);
@@ -84,7 +84,8 @@ impl<'a> Value<'a> {
         self.block().and_then(|_| unsafe { Self::new(c::LLVMGetPreviousInstruction(self.0)) })
     }
 
-    /// Its own place, then that of each call through which it was inlined.
+    /// Its own place, then that of each call through which it was inlined. One that has no place
+    /// gets line zero of its function.
     pub fn locations(self) -> Vec<Location<'a>> {
         // SAFETY: it is an instruction, and metadata lasts as long as its context.
         unsafe {
@@ -103,7 +104,12 @@ impl<'a> Value<'a> {
     /// Reports a compile error at its source line. The pass goes on.
     pub fn error(self, message: &str) {
         // SAFETY: it is in a function, and LLVM is done with the text when it returns.
-        unsafe { ml_instruction_error(self.placed(), message.into()) }
+        unsafe { ml_instruction_diagnose(self.placed(), message.into(), true) }
+    }
+
+    pub fn warn(self, message: &str) {
+        // SAFETY: it is in a function, and LLVM is done with the text when it returns.
+        unsafe { ml_instruction_diagnose(self.placed(), message.into(), false) }
     }
 
     pub fn set_operand(self, index: usize, value: Self) {

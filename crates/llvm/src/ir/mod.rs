@@ -5,6 +5,7 @@
 
 mod block;
 mod builder;
+mod calls;
 mod global;
 mod instruction;
 mod module;

@@ -200,6 +200,13 @@ impl<'a> Type<'a> {
         unsafe { Self::of(c::LLVMArrayType2(self.0, length)) }
     }
 
+    pub fn vector(self, length: u32) -> Self {
+        let is_scalar = self.is_pointer() || self.integer_bits().is_some();
+        assert!(length > 0 && (is_scalar || self.shape() == Shape::Float), "no such vector");
+        // SAFETY: the type can be an element.
+        unsafe { Self::of(c::LLVMVectorType(self.0, length)) }
+    }
+
     /// An integer of this type, cut or extended with zeros.
     pub fn integer(self, value: u64) -> Value<'a> {
         let bits = self.integer_bits().expect("not an integer type");

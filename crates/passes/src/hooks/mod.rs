@@ -1,10 +1,76 @@
-use memloom_llvm::ir::Module;
-use memloom_plan::Plan;
+//! Hooks at the IR level: calls at each access of the optimised program, which are then inlined.
+//!
+//! This runs on the final IR, so the optimiser has neither seen the hooks nor can add an access
+//! behind their back, and under LTO it runs once, in the linker.
 
-pub fn before_optimisation(_module: &mut Module, _plan: &Plan) -> Result<(), String> {
-    Ok(())
+mod accesses;
+mod pieces;
+mod report;
+
+use crate::policy;
+use memloom_llvm::ir::{Function, Module, Opcode};
+use memloom_plan::Plan;
+use memloom_plan::hooks::Level;
+use report::{Hook, Reporter};
+
+/// Above this many instructions, a copy at each access costs more in cache misses than a call.
+const INLINING_LIMIT: usize = 100;
+
+pub fn before_code_generation(module: &mut Module, plan: &Plan) -> Result<(), String> {
+    let Some(hooks) = plan.hooks.as_ref().filter(|hooks| hooks.level == Level::Ir) else {
+        return Ok(());
+    };
+    if !module.functions().any(is_hooked) {
+        return Ok(());
+    }
+    policy::import(module, plan)?;
+    let hooks = Hook::all(module, hooks)?;
+    let inlined = hooks.iter().map(|hook| hook.function).filter(|&hook| is_worth_inlining(hook));
+    let inlined: Vec<String> = inlined.map(|hook| hook.value().name()).collect();
+    let functions: Vec<Function> = module.functions().filter(|&each| is_hooked(each)).collect();
+    let optimised = functions.iter().filter(|function| !function.has_attribute("optnone"));
+    let optimised: Vec<String> = optimised.map(|function| function.value().name()).collect();
+
+    let mut reporter = Reporter::new(module, hooks);
+    for function in functions {
+        accesses::report_all(&mut reporter, function);
+    }
+    forget_effects(module);
+    inlined.iter().for_each(|hook| module.inline_calls_to(hook));
+    for function in optimised.iter().filter(|name| !name.is_empty()) {
+        module.run_passes_on(function, "instsimplify,early-cse,adce")?;
+    }
+    module.run_passes("globaldce")
 }
 
-pub fn before_code_generation(_module: &mut Module, _plan: &Plan) -> Result<(), String> {
-    Ok(())
+fn is_hooked(function: Function) -> bool {
+    let name = function.value().name();
+    let is_exempt = function.has_attribute("naked")
+        || function.has_attribute("disable_sanitizer_instrumentation")
+        || policy::is_policy_code(function)
+        || name.starts_with("__memloom_")
+        || name == "ml_on_fault"
+        // It runs before the hooks' own relocations are done.
+        || function.is_resolver();
+    !function.is_declaration() && !is_exempt
+}
+
+/// Each copy of a local variable would take its own room in an unoptimised frame.
+fn is_worth_inlining(hook: Function) -> bool {
+    let has_locals = hook.instructions().any(|each| each.opcode() == Some(Opcode::LLVMAlloca));
+    hook.has_attribute("alwaysinline")
+        || !(hook.has_attribute("noinline") || has_locals)
+            && hook.instructions().count() <= INLINING_LIMIT
+}
+
+/// A function that was found or declared to leave memory alone may now run hooks.
+fn forget_effects(module: &Module) {
+    for function in module.functions().filter(|function| !function.is_intrinsic()) {
+        function.remove_attribute("memory");
+        for call in function.instructions().filter(|each| each.is_call()) {
+            if call.called_assembly().is_none() {
+                call.remove_call_attribute("memory");
+            }
+        }
+    }
 }

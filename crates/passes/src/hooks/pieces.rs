@@ -1,0 +1,150 @@
+//! Cuts an access into what hooks take: pieces of 8 bytes from its lowest address, then 4, 2 and 1.
+
+use super::report::{Place, Site};
+use memloom_llvm::ir::{Kind, Module, Opcode, Predicate, Shape, Type, Value};
+
+/// Up to this many bytes, each piece gets its own copy of the hook, and above it they share a loop.
+const UNROLLING_LIMIT: u64 = 32;
+/// A wider value is cut up in memory.
+const REGISTER_LIMIT: u64 = 64;
+
+/// Offsets and sizes.
+fn pieces(length: u64) -> impl Iterator<Item = (u64, u64)> {
+    let whole = (0..length / 8).map(|index| (8 * index, 8));
+    let rest = [4, 2, 1].into_iter().filter(move |size| length & size != 0);
+    whole.chain(rest.map(move |size| (length & !(2 * size - 1), size)))
+}
+
+pub fn is_one_piece(module: &Module, of: Type) -> bool {
+    match of.shape() {
+        Shape::Struct(_) | Shape::Array { .. } | Shape::Vector { is_scalable: true, .. } => false,
+        _ => matches!(module.store_size(of), 1 | 2 | 4 | 8),
+    }
+}
+
+impl<'a> Place<'a> {
+    /// A value that was loaded from an address or is stored there. Padding in it is not accessed.
+    pub fn report_value(self, site: &Site<'a>, address: Value<'a>, value: Value<'a>) {
+        let (module, of) = (self.module, value.type_of());
+        let part = |index: usize, offset: u64| {
+            let part = self.builder().extract(value, index as u32);
+            self.report_value(site, self.offset(address, offset), part);
+        };
+        match of.shape() {
+            Shape::Struct(fields) => {
+                (0..fields.len()).for_each(|index| part(index, module.field_offset(of, index)))
+            }
+            Shape::Array { element, length } => (0..length)
+                .for_each(|index| part(index as usize, index * module.stride_of(element))),
+            Shape::Vector { element, length, is_scalable: true } => {
+                let bytes = self.scaled(module.store_size(element.vector(length)));
+                self.report_through_memory(site, address, value, bytes);
+            }
+            _ if module.store_size(of) > REGISTER_LIMIT => {
+                self.report_through_memory(site, address, value, self.word(module.store_size(of)))
+            }
+            _ => {
+                let bits = site.needs_value().then(|| self.bits(value));
+                for (offset, size) in pieces(module.store_size(of)) {
+                    let piece = bits.map(|bits| self.piece(bits, offset, size));
+                    site.call(self, self.offset(address, offset), size, piece);
+                }
+            }
+        }
+    }
+
+    fn report_through_memory(
+        self,
+        site: &Site<'a>,
+        address: Value<'a>,
+        value: Value<'a>,
+        length: Value<'a>,
+    ) {
+        let mut contents = address;
+        if site.needs_value() {
+            contents = self.local(value.type_of());
+            self.builder().store(value, contents, 1);
+        }
+        self.report_range(&[(site, address)], contents, length);
+    }
+
+    /// The number times the factor by which the machine's scalable vectors exceed the shortest.
+    pub fn scaled(self, number: u64) -> Value<'a> {
+        let (word, builder) = (self.module.word_type(), self.builder());
+        let name = format!("llvm.vscale.i{}", self.module.bits_of(word));
+        let scale = builder.call(self.module.declare(&name, word.function(&[])), &[]);
+        builder.binary(Opcode::LLVMMul, scale, self.word(number))
+    }
+
+    /// As an integer. A hook may branch on it, so it is not poison.
+    fn bits(self, value: Value<'a>) -> Value<'a> {
+        let (module, builder, of) = (self.module, self.builder(), value.type_of());
+        let integer = |of| module.integer_type(module.bits_of(of) as u32);
+        let value = if value.is_undefined() || !matches!(value.kind(), Kind::Integer(_)) {
+            builder.freeze(value)
+        } else {
+            value
+        };
+        let value = match of.shape() {
+            Shape::Pointer { .. } => builder.cast(Opcode::LLVMPtrToInt, value, integer(of)),
+            Shape::Vector { element, length, .. } if element.is_pointer() => {
+                builder.cast(Opcode::LLVMPtrToInt, value, integer(element).vector(length))
+            }
+            _ => value,
+        };
+        builder.cast(Opcode::LLVMBitCast, value, integer(of))
+    }
+
+    fn piece(self, bits: Value<'a>, offset: u64, size: u64) -> Value<'a> {
+        let builder = self.builder();
+        let shifted = match offset {
+            0 => bits,
+            _ => builder.binary(Opcode::LLVMLShr, bits, bits.type_of().integer(8 * offset)),
+        };
+        builder.resize(shifted, self.module.integer_type(8 * size as u32), false)
+    }
+
+    /// Ranges of one length that have the bytes at `contents`. They take turns, piece by piece.
+    pub fn report_range(
+        self,
+        ranges: &[(&Site<'a>, Value<'a>)],
+        contents: Value<'a>,
+        length: Value<'a>,
+    ) {
+        self.report_bytes(ranges, length, &|place, offset, of| {
+            let builder = place.builder();
+            builder.freeze(builder.load(of, builder.offset(contents, offset), 1))
+        });
+    }
+
+    /// `piece` makes the integer of a type that lies at an offset.
+    pub fn report_bytes(
+        self,
+        ranges: &[(&Site<'a>, Value<'a>)],
+        length: Value<'a>,
+        piece: &dyn Fn(Self, Value<'a>, Type<'a>) -> Value<'a>,
+    ) {
+        if ranges.is_empty() {
+            return;
+        }
+        let needs_value = ranges.iter().any(|(site, _)| site.needs_value());
+        let report = |place: Self, offset: Value<'a>, size: u64| {
+            let of = self.module.integer_type(8 * size as u32);
+            let value = needs_value.then(|| piece(place, offset, of));
+            for (site, address) in ranges {
+                site.call(place, place.builder().offset(*address, offset), size, value);
+            }
+        };
+        let length = self.builder().resize(length, self.module.word_type(), false);
+        if let Kind::Integer(length @ ..=UNROLLING_LIMIT) = length.kind() {
+            return pieces(length).for_each(|(offset, size)| report(self, self.word(offset), size));
+        }
+        let masked = |mask| self.builder().binary(Opcode::LLVMAnd, length, self.word(mask));
+        self.repeat(masked(!7), 8, |place, offset| report(place, offset, 8));
+        for size in [4, 2, 1] {
+            let (bit, offset) = (masked(size), masked(!(2 * size - 1)));
+            let is_there = self.builder().compare(Predicate::LLVMIntNE, bit, self.word(0));
+            self.only_if(is_there, |place| report(place, offset, size));
+        }
+    }
+}
