@@ -10,7 +10,6 @@
 mod ffi;
 pub mod for_instructions;
 pub mod for_tags;
-pub mod for_windows;
 pub mod ir;
 pub mod machine;
 mod plugin;

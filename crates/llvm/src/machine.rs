@@ -1,6 +1,7 @@
 //! A function in the code generator. A removed instruction keeps its memory until the function
 //! goes, and blocks are never removed, so a handle stays valid while the function is borrowed.
 
+mod convention;
 mod editing;
 mod registers;
 

@@ -9,6 +9,9 @@ use std::sync::OnceLock;
 pub enum Position {
     /// Right after instruction selection, in SSA form, at every level of optimisation.
     AfterSelection,
+    /// When phis are gone, at every level of optimisation. A virtual register may have several
+    /// definitions, and copies have yet to be coalesced.
+    BeforeCoalescing,
     /// After scheduling. Only when optimising.
     BeforeRegisterAllocation,
     /// Before prologues exist. Only when optimising.
@@ -19,13 +22,17 @@ pub enum Position {
 
 impl Position {
     pub(crate) fn precedes_allocation(self) -> bool {
-        matches!(self, Self::AfterSelection | Self::BeforeRegisterAllocation)
+        matches!(
+            self,
+            Self::AfterSelection | Self::BeforeCoalescing | Self::BeforeRegisterAllocation
+        )
     }
 
     /// The pass to follow. None of these runs twice in a pipeline.
     fn anchor(self) -> &'static str {
         match self {
             Self::AfterSelection => "finalize-isel",
+            Self::BeforeCoalescing => "twoaddressinstruction",
             Self::BeforeRegisterAllocation => "machine-scheduler",
             Self::AfterRegisterAllocation => "stack-slot-coloring",
             Self::BeforeEmission => "unpack-mi-bundles",

@@ -6,6 +6,8 @@
 mod block;
 mod builder;
 mod calls;
+mod effects;
+mod flatten;
 mod global;
 mod instruction;
 mod module;
@@ -14,6 +16,8 @@ mod value;
 
 pub use block::Block;
 pub use builder::{Builder, InlineAssembly};
+pub use effects::Offset;
+pub use flatten::Loop;
 pub use global::{Function, Global, Linkage, Symbol};
 pub use instruction::Location;
 pub(crate) use instruction::free_erased;
