@@ -8,7 +8,6 @@
 #![allow(unsafe_code, reason = "this crate is the bridge to LLVM's C++")]
 
 mod ffi;
-pub mod for_instructions;
 pub mod for_tags;
 pub mod ir;
 pub mod machine;

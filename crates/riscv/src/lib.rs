@@ -9,10 +9,12 @@
 #![forbid(unsafe_code)]
 
 mod compressed;
+pub mod custom;
 mod display;
 mod format;
 mod instruction;
 mod isa;
+pub mod opcodes;
 mod register;
 mod table;
 pub mod target;

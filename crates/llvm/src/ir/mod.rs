@@ -3,6 +3,7 @@
 //! Handles borrow from the module. An erased instruction keeps its memory while any handle can
 //! exist, and whatever frees memory, such as running LLVM's own passes, takes the module mutably.
 
+mod analysis;
 mod block;
 mod builder;
 mod calls;
@@ -14,6 +15,7 @@ mod module;
 mod types;
 mod value;
 
+pub use analysis::{Aliases, Remark};
 pub use block::Block;
 pub use builder::{Builder, InlineAssembly};
 pub use effects::Offset;

@@ -20,6 +20,8 @@ pub struct Additions {
     pub sources: Vec<(String, String)>,
     /// Whatever else, besides the policies, must be the same for all files of a program.
     pub convention: String,
+    /// The core has all that the program uses, so nothing is to be emulated.
+    pub omits_emulator: bool,
 }
 
 /// Gives the value of the option that is being read, attached to it or behind it.

@@ -1,12 +1,48 @@
-use memloom_llvm::ir::Module;
+//! Custom instructions: from a builtin or from fusion, to inline assembly.
+
+mod emit;
+mod meaning;
+mod pattern;
+
+pub use emit::emit;
+pub use meaning::survey;
+
+use memloom_llvm::ir::{Module, Opcode};
 use memloom_llvm::machine::Function;
 use memloom_plan::Plan;
+use memloom_plan::instructions::{BUILTIN_PREFIX, Instruction};
 
 pub fn before_optimisation(_module: &mut Module, _plan: &Plan) -> Result<(), String> {
     Ok(())
 }
 
-pub fn before_code_generation(_module: &mut Module, _plan: &Plan) -> Result<(), String> {
+pub fn before_code_generation(module: &mut Module, plan: &Plan) -> Result<(), String> {
+    let Some(instructions) = &plan.instructions else { return Ok(()) };
+    instructions.all.iter().try_for_each(|instruction| replace_builtin(module, instruction))
+}
+
+fn replace_builtin(module: &Module, instruction: &Instruction) -> Result<(), String> {
+    let name = format!("{BUILTIN_PREFIX}{}", instruction.function);
+    let Some(builtin) = module.function(&name).map(|function| function.value()) else {
+        return Ok(());
+    };
+    for call in builtin.users().collect::<Vec<_>>() {
+        let arguments = call.arguments();
+        if call.opcode() != Some(Opcode::LLVMCall)
+            || call.callee() != Some(builtin)
+            || arguments.contains(&builtin)
+        {
+            return Err(format!("`{name}` is an instruction, and has no address"));
+        }
+        match emit(&module.build_before(call), instruction, &arguments, false) {
+            Ok(result) if result.type_of() != call.type_of() => {
+                call.error(&format!("`{name}` is declared with another type than in <memloom.h>"))
+            }
+            Ok(result) => call.replace_uses_with(result),
+            Err(complaint) => call.error(&complaint),
+        }
+        call.erase();
+    }
     Ok(())
 }
 

@@ -103,7 +103,9 @@ pub fn write(module: &mut Module, directory: &Path, prefix: &str) -> Result<(), 
     }
     publish(module, prefix);
     let declarations = lists.iter().map(|list| declaration(module, list));
-    let declarations = declarations.collect::<Option<_>>().ok_or("a declaration is malformed")?;
+    let declarations: Vec<_> =
+        declarations.collect::<Option<_>>().ok_or("a declaration is malformed")?;
+    crate::instructions::survey(module, &declarations, directory)?;
     lists.iter().for_each(|list| module.erase(list));
     let policy = Policy { prefix: prefix.to_owned(), defines, declarations, ..Policy::default() };
     write(Policy::SURVEY, serde_json::to_vec(&policy).map_err(|error| error.to_string())?)?;
