@@ -32,7 +32,9 @@ const ONLY_PLAIN: Files = files!("library/": "reset.S");
 const ONLY_PROTECTED: Files = files!("library/": "string.c");
 const HEADERS: Files = files!("include/":
     "memloom.h", "memloom/policy.h", "memloom/codec.h", "memloom/context.h", "memloom/hooks.h",
-    "memloom/instructions.h", "memloom/tags.h", "memloom/trace.h", "memloom/windows.h"
+    "memloom/instructions.h", "memloom/tags.h", "memloom/trace.h", "memloom/windows.h",
+    "memloom/trace/format.h", "memloom/trace/linux.h", "memloom/trace/recorder.h",
+    "memloom/trace/semihosting.h"
 );
 
 pub const LIBRARY: &str = "libmemloom.a";

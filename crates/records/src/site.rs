@@ -40,6 +40,10 @@ impl Origin {
         (Self::Library, "library"),
     ];
 
+    pub fn numbered(number: u8) -> Option<Self> {
+        Self::ALL.get(usize::from(number)).map(|(origin, _)| *origin)
+    }
+
     pub fn name(self) -> &'static str {
         Self::ALL[self as usize].1
     }
@@ -130,7 +134,7 @@ impl Record {
                 }
                 _ => return Err(damaged()),
             };
-            let origin = Origin::ALL.get(usize::from(head[2])).ok_or_else(damaged)?.0;
+            let origin = Origin::numbered(head[2]).ok_or_else(damaged)?;
             let (start, end) = (word(Self::START_OFFSET), word(Self::END_OFFSET));
             records.push((offset, Self { start, end, origin, claim }));
         }
