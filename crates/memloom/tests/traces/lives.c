@@ -16,7 +16,7 @@
 enum { MANY = 100000, THREADS = 4, WAVES = 10, SIGNALS = 200 };
 
 static _Thread_local volatile long cell;
-static volatile long handled, handler_cell;
+static volatile long asked, handled, handler_cell;
 static sigjmp_buf back;
 static int leaves_by_jump;
 
@@ -40,13 +40,9 @@ static void run_threads(long end) {
 
 static void count_in_handler(long number) { handler_cell = number; }
 
-static void set_timer(void) { setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 50}, NULL); }
-
 static void handle(int signal) {
   (void)signal;
   count_in_handler(handled++);
-  if (handled < SIGNALS)
-    set_timer();
   if (leaves_by_jump)
     siglongjmp(back, 1);
 }
@@ -54,11 +50,13 @@ static void handle(int signal) {
 /* Nearly all its time is spent in the recorder, so that is what the signals interrupt. */
 static long run_under_signals(void) {
   signal(SIGALRM, handle);
-  if (!sigsetjmp(back, 1))
-    set_timer();
+  sigsetjmp(back, 1);
   long next = 0;
-  for (; handled < SIGNALS; next += 100)
+  for (; handled < SIGNALS; next += 100) {
+    if (asked == handled && asked < SIGNALS)
+      asked++, setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 50}, NULL);
     count(next, next + 100);
+  }
   return next;
 }
 
