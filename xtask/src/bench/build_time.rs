@@ -40,7 +40,7 @@ pub fn timed_build(
     Ok((build.program, BuildTime { cpu: cpu_seconds_of_children()? - cpu_before, wall }))
 }
 
-fn cpu_seconds_of_children() -> Result<f64> {
+pub fn cpu_seconds_of_children() -> Result<f64> {
     let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
     Ok((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6)
 }

@@ -46,7 +46,7 @@ pub fn print_overview(variants: &[(&str, Vec<Comparison>)]) {
             [name.to_string()].into_iter().chain(row.iter().map(|ratio| format!("{ratio:.2}")));
         columns.iter_mut().zip(cells).for_each(|(column, cell)| column.push(cell));
     }
-    println!("\n{}", Table { comparisons: &[], columns }.render());
+    println!("\n{}", markdown(&columns));
 }
 
 pub fn print_sizes(comparisons: &[Comparison]) {
@@ -115,27 +115,32 @@ impl<'a> Table<'a> {
     }
 
     fn render(&self) -> String {
-        let mut lines = vec!["|".to_owned(); self.columns[0].len()];
-        let mut rule = "|".to_owned();
-        for (index, column) in self.columns.iter().enumerate() {
-            let width = column.iter().map(String::len).max().unwrap_or_default();
-            let holds_names = index == 0;
-            rule += &"-".repeat(width + 1);
-            rule += if holds_names { "-|" } else { ":|" };
-            for (line, cell) in lines.iter_mut().zip(column) {
-                *line += &if holds_names {
-                    format!(" {cell:<width$} |")
-                } else {
-                    format!(" {cell:>width$} |")
-                };
-            }
-        }
-        lines.insert(1, rule);
-        lines.join("\n") + "\n"
+        markdown(&self.columns)
     }
 }
 
-fn geometric_mean(ratios: &[f64]) -> f64 {
+/// Each column starts with its title. The first holds names, and the others numbers.
+pub fn markdown(columns: &[Vec<String>]) -> String {
+    let mut lines = vec!["|".to_owned(); columns[0].len()];
+    let mut rule = "|".to_owned();
+    for (index, column) in columns.iter().enumerate() {
+        let width = column.iter().map(String::len).max().unwrap_or_default();
+        let holds_names = index == 0;
+        rule += &"-".repeat(width + 1);
+        rule += if holds_names { "-|" } else { ":|" };
+        for (line, cell) in lines.iter_mut().zip(column) {
+            *line += &if holds_names {
+                format!(" {cell:<width$} |")
+            } else {
+                format!(" {cell:>width$} |")
+            };
+        }
+    }
+    lines.insert(1, rule);
+    lines.join("\n") + "\n"
+}
+
+pub fn geometric_mean(ratios: &[f64]) -> f64 {
     (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp()
 }
 

@@ -245,11 +245,11 @@ static __attribute__((noinline)) void record(uintptr_t address, size_t size, con
 }
 
 void ml_on_load(const void *address, size_t size, uint64_t value, const ml_site *site) {
-  record((uintptr_t)address, size, site, ml_context(), ML_TRACE_VALUES ? value : 0);
+  record((uintptr_t)address, size, site, 0, ML_TRACE_VALUES ? value : 0);
 }
 
 void ml_on_store(const void *address, size_t size, uint64_t value, const ml_site *site) {
-  record((uintptr_t)address, size, site, ml_context(), ML_TRACE_VALUES ? value : 0);
+  record((uintptr_t)address, size, site, 0, ML_TRACE_VALUES ? value : 0);
 }
 
 COLD void flush_all(bool is_end) {
