@@ -14,7 +14,7 @@ fn list_policies() -> std::io::Result<()> {
         .map(|entry| Ok(entry?.path()))
         .collect::<std::io::Result<_>>()?;
     files.retain(|file| file.extension().is_some_and(|kind| kind == "c"));
-    files.sort();
+    files.sort_by_key(|file| file.with_extension(""));
     let row = |file: &PathBuf| {
         let (name, path) = (file.file_stem().unwrap_or_default(), file.display());
         format!("({name:?}, include_str!(concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/{path}\"))),")
