@@ -3,6 +3,7 @@
 #include "llvm/Analysis/TargetTransformInfo.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/Operator.h"
@@ -13,6 +14,7 @@
 #include "llvm/Transforms/IPO/FunctionImport.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
 #include "llvm/Transforms/Utils/Cloning.h"
+#include "llvm/Transforms/Utils/LowerAtomic.h"
 #include "llvm/Transforms/Utils/ModuleUtils.h"
 
 using namespace llvm;
@@ -127,6 +129,10 @@ void ml_module_inline_calls(const ModuleContext *context, Function *callee) {
       InlineFunction(*call, information);
     }
   }
+}
+
+Value *ml_build_atomic_result(IRBuilder<> *builder, AtomicRMWInst *update) {
+  return buildAtomicRMWValue(update->getOperation(), *builder, update, update->getValOperand());
 }
 
 bool ml_call_reaches_memory(CallBase *call) { return !call->onlyAccessesInaccessibleMemory(); }

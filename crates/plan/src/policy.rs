@@ -19,6 +19,8 @@ pub struct Policy {
     /// Its functions and variables that are not static, by their names in the source.
     pub defines: Vec<String>,
     pub declarations: Vec<Declaration>,
+    /// Its static variables that no pointer can reach and that are neither volatile nor atomic.
+    pub private_variables: Vec<String>,
 }
 
 impl Policy {

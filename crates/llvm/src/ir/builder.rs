@@ -9,6 +9,7 @@ use std::ffi::c_char;
 
 unsafe extern "C" {
     fn ml_instruction_location_or_default(instruction: LLVMValueRef) -> LLVMMetadataRef;
+    fn ml_build_atomic_result(builder: LLVMBuilderRef, update: LLVMValueRef) -> LLVMValueRef;
 }
 
 const UNNAMED: *const c_char = c"".as_ptr();
@@ -145,6 +146,13 @@ impl<'a> Builder<'a> {
             c::LLVMSetAlignment(store, alignment);
             Value::of(store)
         }
+    }
+
+    /// What an atomic read-modify-write has stored.
+    pub fn atomic_result(&self, update: Value<'a>) -> Value<'a> {
+        assert!(update.atomic_operation().is_some(), "not a read-modify-write");
+        // SAFETY: the builder is alive, and the instruction is of that class.
+        unsafe { Value::of(ml_build_atomic_result(self.raw, update.0)) }
     }
 
     /// A field of a struct, or an element of an array or a vector.

@@ -39,8 +39,12 @@ impl Module {
 
 impl<'a> Function<'a> {
     pub fn is_intrinsic(self) -> bool {
+        self.0.name().starts_with("llvm.")
+    }
+
+    pub fn calling_convention(self) -> u32 {
         // SAFETY: this is a live function.
-        unsafe { c::LLVMGetIntrinsicID(self.0.0) != 0 }
+        unsafe { c::LLVMGetFunctionCallConv(self.0.0) }
     }
 
     /// Whether the dynamic linker calls it to choose among the versions of another.
@@ -109,6 +113,17 @@ impl<'a> Value<'a> {
             Some((argument, Type::of(c::LLVMGetTypeAttributeValue(present(found)?))))
         };
         self.arguments().into_iter().zip(1..).filter_map(copied).collect()
+    }
+
+    /// What a call promises about the pointer in an argument, in bytes.
+    pub fn argument_alignment(self, index: usize) -> u32 {
+        assert!(index < self.arguments().len(), "no such argument");
+        let (number, kind) = (index as u32 + 1, attribute_kind("align"));
+        // SAFETY: it is a call with that argument, and the attribute is one that holds a number.
+        unsafe {
+            let found = present(c::LLVMGetCallSiteEnumAttribute(self.0, number, kind));
+            found.map_or(1, |found| c::LLVMGetEnumAttributeValue(found).min(1 << 31) as u32)
+        }
     }
 
     /// The instruction before which code goes that is to follow this one. An invoke gets a block

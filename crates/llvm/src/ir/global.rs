@@ -70,6 +70,13 @@ impl<'a> Symbol<'a> {
         unsafe { ml_symbol_set_linkage(self.0.0, linkage) }
     }
 
+    /// Lets the link leave a declaration undefined.
+    pub fn make_optional(self) {
+        assert!(self.is_declaration(), "it is defined here");
+        // SAFETY: the symbol is alive, and a declaration.
+        unsafe { c::LLVMSetLinkage(self.0.0, LLVMLinkage::LLVMExternalWeakLinkage) }
+    }
+
     /// Says whether the executable or library that uses it also defines it.
     pub fn set_near(self, is_near: bool) {
         // SAFETY: the symbol is alive.

@@ -4,11 +4,17 @@
 //! behind their back, and under LTO it runs once, in the linker.
 
 mod accesses;
+mod atomics;
+pub mod guard;
+mod lanes;
 mod pieces;
+mod ranges;
 mod report;
+pub mod state;
+mod variadic;
 
 use crate::policy;
-use memloom_llvm::ir::{Function, Module, Opcode};
+use memloom_llvm::ir::{Function, Linkage, Module, Opcode};
 use memloom_plan::Plan;
 use memloom_plan::hooks::Level;
 use report::{Hook, Reporter};
@@ -20,25 +26,27 @@ pub fn before_code_generation(module: &mut Module, plan: &Plan) -> Result<(), St
     let Some(hooks) = plan.hooks.as_ref().filter(|hooks| hooks.level == Level::Ir) else {
         return Ok(());
     };
-    if !module.functions().any(is_hooked) {
-        return Ok(());
-    }
     policy::import(module, plan)?;
     let hooks = Hook::all(module, hooks)?;
+    let name = |function: Function| function.value().name();
     let inlined = hooks.iter().map(|hook| hook.function).filter(|&hook| is_worth_inlining(hook));
-    let inlined: Vec<String> = inlined.map(|hook| hook.value().name()).collect();
+    let inlined: Vec<String> = inlined.map(name).collect();
+    let variables = state::hot_variables(module, plan, &inlined);
     let functions: Vec<Function> = module.functions().filter(|&each| is_hooked(each)).collect();
     let optimised = functions.iter().filter(|function| !function.has_attribute("optnone"));
-    let optimised: Vec<String> = optimised.map(|function| function.value().name()).collect();
+    let optimised = optimised.copied().map(name).filter(|name| !name.is_empty());
+    let optimised: Vec<String> = optimised.collect();
 
     let mut reporter = Reporter::new(module, hooks);
     for function in functions {
-        accesses::report_all(&mut reporter, function);
+        accesses::report_all(&mut reporter, function, plan.platform);
     }
+    guard::release_at_jumps(module);
     forget_effects(module);
     inlined.iter().for_each(|hook| module.inline_calls_to(hook));
-    for function in optimised.iter().filter(|name| !name.is_empty()) {
-        module.run_passes_on(function, "instsimplify,early-cse,adce")?;
+    for name in &optimised {
+        module.function(name).inspect(|&it| state::read_from_registers(module, it, &variables));
+        module.run_passes_on(name, "mem2reg,instsimplify,early-cse,adce")?;
     }
     module.run_passes("globaldce")
 }
@@ -50,9 +58,12 @@ fn is_hooked(function: Function) -> bool {
         || policy::is_policy_code(function)
         || name.starts_with("__memloom_")
         || name == "ml_on_fault"
+        || ranges::is_reported_at_calls(function)
+        || atomics::is_reported_at_calls(function)
         // It runs before the hooks' own relocations are done.
         || function.is_resolver();
-    !function.is_declaration() && !is_exempt
+    let is_copy = function.symbol().linkage() == Linkage::AvailableExternally;
+    !(function.is_declaration() || is_copy || is_exempt)
 }
 
 /// Each copy of a local variable would take its own room in an unoptimised frame.
@@ -68,7 +79,9 @@ fn forget_effects(module: &Module) {
     for function in module.functions().filter(|function| !function.is_intrinsic()) {
         function.remove_attribute("memory");
         for call in function.instructions().filter(|each| each.is_call()) {
-            if call.called_assembly().is_none() {
+            if call.called_assembly().is_none()
+                && !call.called_function().is_some_and(Function::is_intrinsic)
+            {
                 call.remove_call_attribute("memory");
             }
         }

@@ -1,12 +1,15 @@
 //! Cuts an access into what hooks take: pieces of 8 bytes from its lowest address, then 4, 2 and 1.
 
 use super::report::{Place, Site};
-use memloom_llvm::ir::{Kind, Module, Opcode, Predicate, Shape, Type, Value};
+use memloom_llvm::ir::{Kind, Module, Opcode, Shape, Type, Value};
 
 /// Up to this many bytes, each piece gets its own copy of the hook, and above it they share a loop.
 const UNROLLING_LIMIT: u64 = 32;
 /// A wider value is cut up in memory.
 const REGISTER_LIMIT: u64 = 64;
+
+/// A site, if any hook wants it, and where its bytes start.
+pub type Range<'site, 'a> = (Option<&'site Site<'a>>, Value<'a>);
 
 /// Offsets and sizes.
 fn pieces(length: u64) -> impl Iterator<Item = (u64, u64)> {
@@ -65,7 +68,7 @@ impl<'a> Place<'a> {
             contents = self.local(value.type_of());
             self.builder().store(value, contents, 1);
         }
-        self.report_range(&[(site, address)], contents, length);
+        self.report_range(&[(Some(site), address)], contents, length);
     }
 
     /// The number times the factor by which the machine's scalable vectors exceed the shortest.
@@ -77,14 +80,11 @@ impl<'a> Place<'a> {
     }
 
     /// As an integer. A hook may branch on it, so it is not poison.
-    fn bits(self, value: Value<'a>) -> Value<'a> {
+    pub fn bits(self, value: Value<'a>) -> Value<'a> {
         let (module, builder, of) = (self.module, self.builder(), value.type_of());
         let integer = |of| module.integer_type(module.bits_of(of) as u32);
-        let value = if value.is_undefined() || !matches!(value.kind(), Kind::Integer(_)) {
-            builder.freeze(value)
-        } else {
-            value
-        };
+        let value =
+            if !matches!(value.kind(), Kind::Integer(_)) { builder.freeze(value) } else { value };
         let value = match of.shape() {
             Shape::Pointer { .. } => builder.cast(Opcode::LLVMPtrToInt, value, integer(of)),
             Shape::Vector { element, length, .. } if element.is_pointer() => {
@@ -105,46 +105,45 @@ impl<'a> Place<'a> {
     }
 
     /// Ranges of one length that have the bytes at `contents`. They take turns, piece by piece.
-    pub fn report_range(
-        self,
-        ranges: &[(&Site<'a>, Value<'a>)],
-        contents: Value<'a>,
-        length: Value<'a>,
-    ) {
+    pub fn report_range(self, ranges: &[Range<'_, 'a>], contents: Value<'a>, length: Value<'a>) {
         self.report_bytes(ranges, length, &|place, offset, of| {
             let builder = place.builder();
-            builder.freeze(builder.load(of, builder.offset(contents, offset), 1))
+            builder.freeze(builder.load(of, builder.offset(place.plain(contents), offset), 1))
         });
     }
 
     /// `piece` makes the integer of a type that lies at an offset.
     pub fn report_bytes(
         self,
-        ranges: &[(&Site<'a>, Value<'a>)],
+        ranges: &[Range<'_, 'a>],
         length: Value<'a>,
         piece: &dyn Fn(Self, Value<'a>, Type<'a>) -> Value<'a>,
     ) {
-        if ranges.is_empty() {
+        let wanted = || ranges.iter().filter_map(|&(site, address)| Some((site?, address)));
+        if wanted().next().is_none() {
             return;
         }
-        let needs_value = ranges.iter().any(|(site, _)| site.needs_value());
-        let report = |place: Self, offset: Value<'a>, size: u64| {
+        let needs_value = wanted().any(|(site, _)| site.needs_value());
+        self.for_each_piece(length, &|place, offset, size| {
             let of = self.module.integer_type(8 * size as u32);
             let value = needs_value.then(|| piece(place, offset, of));
-            for (site, address) in ranges {
-                site.call(place, place.builder().offset(*address, offset), size, value);
+            for (site, address) in wanted() {
+                site.call(place, place.builder().offset(address, offset), size, value);
             }
-        };
-        let length = self.builder().resize(length, self.module.word_type(), false);
+        });
+    }
+
+    /// `body` gets an offset and a size.
+    pub fn for_each_piece(self, length: Value<'a>, body: &dyn Fn(Self, Value<'a>, u64)) {
+        let length = self.to_word(length);
         if let Kind::Integer(length @ ..=UNROLLING_LIMIT) = length.kind() {
-            return pieces(length).for_each(|(offset, size)| report(self, self.word(offset), size));
+            return pieces(length).for_each(|(offset, size)| body(self, self.word(offset), size));
         }
         let masked = |mask| self.builder().binary(Opcode::LLVMAnd, length, self.word(mask));
-        self.repeat(masked(!7), 8, |place, offset| report(place, offset, 8));
+        self.repeat(masked(!7), 8, |place, offset| body(place, offset, 8));
         for size in [4, 2, 1] {
-            let (bit, offset) = (masked(size), masked(!(2 * size - 1)));
-            let is_there = self.builder().compare(Predicate::LLVMIntNE, bit, self.word(0));
-            self.only_if(is_there, |place| report(place, offset, size));
+            let offset = masked(!(2 * size - 1));
+            self.only_if(self.is_not_zero(masked(size)), |place| body(place, offset, size));
         }
     }
 }

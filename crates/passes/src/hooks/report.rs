@@ -1,12 +1,18 @@
 //! The calls of the hooks, and the code around them that decides when they run.
 
+use super::guard;
 use crate::sites::{self, Sites};
-use memloom_llvm::ir::{Block, Builder, Function, Kind, Module, Opcode, Predicate, Type, Value};
+use memloom_llvm::ir::{
+    Block, Builder, Function, Global, Kind, Module, Opcode, Predicate, Shape, Type, Value,
+};
 use memloom_plan::hooks::{Hooks, Watcher};
 use memloom_records::Source;
 
 const VALUE: usize = 2;
 const SITE: usize = 3;
+/// The address spaces in which a pointer is an offset into one of x86's segments.
+const GS: u32 = 256;
+const FS: u32 = 257;
 
 pub struct Hook<'a> {
     pub function: Function<'a>,
@@ -27,6 +33,7 @@ impl<'a> Hook<'a> {
                 let Some(name) = name else { continue };
                 let function = module.function(name).filter(|it| it.signature() == signature);
                 let function = function.ok_or("a hook is not declared as in <memloom.h>")?;
+                let function = guard::wrapper(module, name).unwrap_or(function);
                 let is_used =
                     |index| function.parameter(index).is_some_and(|it| it.users().next().is_some());
                 all.push(Self {
@@ -59,7 +66,7 @@ impl<'a> Reporter<'a> {
     }
 
     /// `None` if no hook wants it.
-    pub fn site(&mut self, access: Value<'a>, flags: u8) -> Option<Site<'a>> {
+    pub fn site(&mut self, access: Value<'a>, _pointer: Value<'a>, flags: u8) -> Option<Site<'a>> {
         let source = Source { flags, ..sites::source_of(self.module, access) };
         let wanted = self.hooks.iter().filter(|hook| {
             hook.is_for_stores == (flags & Source::STORE != 0) && hook.watcher.wants(&source)
@@ -73,14 +80,6 @@ impl<'a> Reporter<'a> {
         };
         (!hooks.is_empty()).then_some(Site { hooks, constant })
     }
-
-    pub fn before(&self, access: Value<'a>) -> Place<'a> {
-        Place { module: self.module, access, next: access }
-    }
-
-    pub fn behind(&self, access: Value<'a>) -> Place<'a> {
-        Place { module: self.module, access, next: access.make_place_behind() }
-    }
 }
 
 impl<'a> Site<'a> {
@@ -91,12 +90,15 @@ impl<'a> Site<'a> {
     /// The value is an integer, and may be missing if no hook needs it.
     pub fn call(&self, place: Place<'a>, address: Value<'a>, size: u64, value: Option<Value<'a>>) {
         let (module, builder) = (place.module, place.builder());
-        let (pointer, number) = (module.pointer_type(0), module.integer_type(64));
-        let address = if address.type_of() == pointer {
-            address
-        } else {
-            let offset = builder.cast(Opcode::LLVMPtrToInt, address, module.word_type());
-            builder.cast(Opcode::LLVMIntToPtr, offset, pointer)
+        let number = module.integer_type(64);
+        let address = match address.type_of().shape() {
+            Shape::Pointer { address_space: segment @ (FS | GS) } => {
+                let pointer = module.pointer_type(0);
+                let thread = || module.declare("llvm.thread.pointer.p0", pointer.function(&[]));
+                let base = if segment == FS { builder.call(thread(), &[]) } else { pointer.zero() };
+                builder.offset(base, builder.cast(Opcode::LLVMPtrToInt, address, number))
+            }
+            _ => place.plain(address),
         };
         let value = value.map_or(number.zero(), |value| builder.resize(value, number, false));
         let all = [address, place.word(size), value, self.constant];
@@ -119,6 +121,24 @@ pub struct Place<'a> {
 }
 
 impl<'a> Place<'a> {
+    pub fn before(module: &'a Module, access: Value<'a>) -> Self {
+        Self { module, access, next: access }
+    }
+
+    pub fn behind(module: &'a Module, access: Value<'a>) -> Self {
+        Self { module, access, next: access.make_place_behind() }
+    }
+
+    /// A pointer to the same bytes, without a tag.
+    pub fn plain(self, pointer: Value<'a>) -> Value<'a> {
+        match pointer.type_of().shape() {
+            Shape::Pointer { address_space: 0 | FS | GS } => pointer,
+            _ => {
+                self.builder().cast(Opcode::LLVMAddrSpaceCast, pointer, self.module.pointer_type(0))
+            }
+        }
+    }
+
     pub fn builder(self) -> Builder<'a> {
         self.module.build_before(self.next).like(self.access)
     }
@@ -127,8 +147,28 @@ impl<'a> Place<'a> {
         self.module.word_type().integer(number)
     }
 
+    /// An integer without a sign, as wide as a pointer.
+    pub fn to_word(self, number: Value<'a>) -> Value<'a> {
+        self.builder().resize(number, self.module.word_type(), false)
+    }
+
+    pub fn is_not_zero(self, number: Value<'a>) -> Value<'a> {
+        self.builder().compare(Predicate::LLVMIntNE, number, number.type_of().zero())
+    }
+
     pub fn offset(self, address: Value<'a>, bytes: u64) -> Value<'a> {
         if bytes == 0 { address } else { self.builder().offset(address, self.word(bytes)) }
+    }
+
+    /// That of the running thread's copy, if each has its own.
+    pub fn address_of(self, global: Global<'a>) -> Value<'a> {
+        let pointer = self.module.pointer_type(0);
+        if !global.is_thread_local() {
+            return global.value();
+        }
+        let of_thread =
+            self.module.declare("llvm.threadlocal.address.p0", pointer.function(&[pointer]));
+        self.builder().call(of_thread, &[global.value()])
     }
 
     /// A new local variable.
@@ -146,11 +186,27 @@ impl<'a> Place<'a> {
         }
     }
 
+    /// What the body gives if the condition holds, and otherwise the other value.
+    pub fn value_if(
+        self,
+        condition: Value<'a>,
+        otherwise: Value<'a>,
+        body: impl FnOnce(Self) -> Value<'a>,
+    ) -> Value<'a> {
+        let block = |place: Value<'a>| place.block().expect("a place is in a block");
+        let before = block(self.next);
+        let inside = self.next.only_if(self.module, condition);
+        let value = body(Self { next: inside, ..self });
+        let merged = self.builder().phi(value.type_of());
+        merged.add_incoming(otherwise, before);
+        merged.add_incoming(value, block(inside));
+        merged
+    }
+
     /// A loop whose index goes from zero up to `end`, which is a multiple of the step.
     pub fn repeat(self, end: Value<'a>, step: u64, body: impl FnOnce(Self, Value<'a>)) {
         let (module, word) = (self.module, self.module.word_type());
-        let is_any = self.builder().compare(Predicate::LLVMIntNE, end, word.zero());
-        self.only_if(is_any, |place| {
+        self.only_if(self.is_not_zero(end), |place| {
             let before = place.next.block().expect("a place is in a block");
             let (first, behind) = (place.next.split_block(), place.next.split_block());
             first.terminator().inspect(|jump| jump.erase());

@@ -2,6 +2,7 @@
 
 use super::ANCHOR;
 use crate::encoding::prepare::forbid_speculation;
+use crate::hooks::{guard, state::is_private};
 use memloom_llvm::ir::{Kind, Linkage, Module, Opcode, Predicate, Symbol, Value};
 use memloom_plan::{CODEC_FUNCTIONS, Declaration, ENTRY_FUNCTIONS, Field, Platform, Policy};
 use std::collections::HashSet;
@@ -101,13 +102,17 @@ pub fn write(module: &mut Module, directory: &Path, prefix: &str) -> Result<(), 
             .iter()
             .for_each(|list| module.erase(&format!("{OWN_PREFIX}{list}")));
     }
+    let private = definitions(module).filter(|&symbol| is_local(symbol) && is_private(symbol));
+    let private_variables = private.map(|symbol| format!("{prefix}{}", symbol.name())).collect();
     publish(module, prefix);
     let declarations = lists.iter().map(|list| declaration(module, list));
     let declarations: Vec<_> =
         declarations.collect::<Option<_>>().ok_or("a declaration is malformed")?;
     crate::instructions::survey(module, &declarations, directory)?;
     lists.iter().for_each(|list| module.erase(list));
-    let policy = Policy { prefix: prefix.to_owned(), defines, declarations, ..Policy::default() };
+    let prefix = prefix.to_owned();
+    let policy = Policy { prefix, defines, declarations, private_variables, ..Policy::default() };
+    guard::wrap_hooks(module, &policy)?;
     write(Policy::SURVEY, serde_json::to_vec(&policy).map_err(|error| error.to_string())?)?;
     write(Policy::DEFINITIONS, module.to_bitcode())?;
     make_copies(module);
