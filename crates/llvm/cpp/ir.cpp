@@ -25,7 +25,7 @@ static const GlobalValue::LinkageTypes LINKAGES[] = {
     GlobalValue::InternalLinkage, GlobalValue::PrivateLinkage,             GlobalValue::AppendingLinkage};
 
 struct Location {
-  Text directory, file, function;
+  Text workingDirectory, directory, file, function;
   unsigned line, column;
 };
 
@@ -108,9 +108,12 @@ Metadata *ml_instruction_location_or_default(Instruction *instruction) {
 
 void ml_instruction_locations(Instruction *instruction, void *sink, Sink<Location> add) {
   auto *own = cast_or_null<DILocation>(ml_instruction_location_or_default(instruction));
-  for (const DILocation *at = own; at; at = at->getInlinedAt())
-    add(sink, {text(at->getDirectory()), text(at->getFilename()),
-               text(at->getScope()->getSubprogram()->getName()), at->getLine(), at->getColumn()});
+  for (const DILocation *at = own; at; at = at->getInlinedAt()) {
+    DISubprogram *function = at->getScope()->getSubprogram();
+    DICompileUnit *unit = function->getUnit();
+    add(sink, {text(unit ? unit->getDirectory() : ""), text(at->getDirectory()), text(at->getFilename()),
+               text(function->getName()), at->getLine(), at->getColumn()});
+  }
 }
 
 void ml_module_inline_calls(const ModuleContext *context, Function *callee) {

@@ -89,8 +89,8 @@ fn before_code_generation(module: &mut Module) -> Result<(), String> {
         Task::Survey { directory, prefix, .. } => policy::survey::write(module, directory, prefix),
         Task::Compile(plan) if plan.has_features() => {
             windows::before_code_generation(module, plan)?;
-            hooks::before_code_generation(module, plan)?;
             instructions::before_code_generation(module, plan)?;
+            hooks::before_code_generation(module, plan)?;
             context::before_code_generation(module, plan)?;
             tags::before_code_generation(module, plan)?;
             // clang does not verify, and invalid IR can become wrong code without a word.

@@ -1,8 +1,16 @@
 //! The `ml_site` constants that hooks and `ml_next_context` receive.
 
-use memloom_llvm::ir::{Module, Value};
+use memloom_llvm::ir::{Location, Module, Value};
 use memloom_records::{Origin, Source};
 use rustc_hash::FxHashMap;
+
+/// Absolute, or relative to where the compiler ran. Clang makes any other path relative to the
+/// part that it shares with that directory.
+fn path_of(place: &Location) -> String {
+    let is_elsewhere = place.directory != place.working_directory;
+    let directory = if is_elsewhere { place.directory } else { "" };
+    std::path::Path::new(directory).join(place.file).display().to_string()
+}
 
 /// Where an instruction comes from, with no tag and no flags.
 pub fn source_of(module: &Module, instruction: Value) -> Source {
@@ -11,7 +19,7 @@ pub fn source_of(module: &Module, instruction: Value) -> Source {
     let place = locations.iter().find(|place| place.line != 0).or(locations.first());
     let within = || instruction.block().map(|block| block.function().value().name());
     Source {
-        file: place.map_or_else(|| module.source_name(), |place| place.file.to_owned()),
+        file: place.map_or_else(|| module.source_name(), path_of),
         function: place.map(|place| place.function.to_owned()).or_else(within).unwrap_or_default(),
         tag: String::new(),
         line: place.map_or(0, |place| place.line),
@@ -35,6 +43,8 @@ impl<'a> Sites<'a> {
 
     /// The id of the next site with this source, in the function of that name.
     pub fn next_id(&mut self, source: &Source, within: &str) -> u64 {
+        // LTO and the optimiser give suffixes that depend on the rest of the program.
+        let within = within.split('.').next().unwrap_or_default();
         let count = self.ordinals.entry(source.id(within, 0)).or_default();
         *count += 1;
         source.id(within, *count - 1)

@@ -115,17 +115,6 @@ impl<'a> Value<'a> {
         self.arguments().into_iter().zip(1..).filter_map(copied).collect()
     }
 
-    /// What a call promises about the pointer in an argument, in bytes.
-    pub fn argument_alignment(self, index: usize) -> u32 {
-        assert!(index < self.arguments().len(), "no such argument");
-        let (number, kind) = (index as u32 + 1, attribute_kind("align"));
-        // SAFETY: it is a call with that argument, and the attribute is one that holds a number.
-        unsafe {
-            let found = present(c::LLVMGetCallSiteEnumAttribute(self.0, number, kind));
-            found.map_or(1, |found| c::LLVMGetEnumAttributeValue(found).min(1 << 31) as u32)
-        }
-    }
-
     /// The instruction before which code goes that is to follow this one. An invoke gets a block
     /// on its normal edge, and a call stops being a tail call.
     pub fn make_place_behind(self) -> Self {

@@ -9,6 +9,7 @@ use std::cell::RefCell;
 
 #[repr(C)]
 struct RawLocation {
+    working_directory: Text,
     directory: Text,
     file: Text,
     function: Text,
@@ -28,6 +29,8 @@ unsafe extern "C" {
 /// A place in the source.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Location<'a> {
+    /// Where the compiler ran.
+    pub working_directory: &'a str,
     pub directory: &'a str,
     pub file: &'a str,
     pub function: &'a str,
@@ -91,6 +94,7 @@ impl<'a> Value<'a> {
         unsafe {
             let all = ffi::collect(|sink, add| ml_instruction_locations(self.placed(), sink, add));
             let location = |raw: RawLocation| Location {
+                working_directory: raw.working_directory.as_str(),
                 directory: raw.directory.as_str(),
                 file: raw.file.as_str(),
                 function: raw.function.as_str(),

@@ -70,17 +70,17 @@ static void ranges(void) {
   const char *end = OPAQUE((char *)arena + 19);
   while (*end)
     end++;
-  OPAQUE(end), EXPECT("r19+11");
+  USE(end), EXPECT("r19+11");
   /* The callee's copy lies where this has been. */
   for (int round = 0; round < 2; round++) {
-    OPAQUE(take(*OPAQUE(&AT(big, 512)))), EXPECT("r512+128");
+    USE(take(*OPAQUE(&AT(big, 512)))), EXPECT("r512+128");
     AT(big, 512) = AT(big, 128), EXPECT("r128+128 w512+128");
   }
 }
 
 #define ORDER __ATOMIC_SEQ_CST
 #define UPDATE(name, operand)                                                                      \
-  OPAQUE(__atomic_##name(&AT(int32_t, 8), operand, ORDER)), EXPECT("r8+4 w8+4")
+  USE(__atomic_##name(&AT(int32_t, 8), operand, ORDER)), EXPECT("r8+4 w8+4")
 
 static void atomics(void) {
   __atomic_store_n(&AT(uint32_t, 0), 5, ORDER), EXPECT("w0+4");
@@ -145,7 +145,7 @@ int main(void) {
 }
 
 #define LIBRARY(result, name, ...) result name(size_t size, __VA_ARGS__) __asm__("__atomic_" #name);  \
-  __attribute__((used)) result name(size_t size, __VA_ARGS__)
+  __attribute__((used, noinline)) result name(size_t size, __VA_ARGS__)
 typedef volatile uint8_t *bytes;
 
 LIBRARY(void, load, bytes object, bytes old, int order) {

@@ -10,7 +10,7 @@ static struct page {
   uint8_t bytes[PAGE_BYTES], is_known[PAGE_BYTES];
 } pages[PAGE_COUNT];
 
-_Alignas(64) uint8_t arena[ARENA_BYTES];
+uint8_t arena[ARENA_BYTES];
 static int8_t counts[2][ARENA_BYTES];
 static int flags = -1, last_flags;
 static unsigned long predicted;

@@ -13,7 +13,7 @@ define void @odd_sizes(ptr %to, ptr %from) {
 }
 
 define void @aggregate(ptr %to, ptr %from) {
-  %value = load { i8, i32, [2 x i16], <3 x i8> }, ptr %from
+  %value = load volatile { i8, i32, [2 x i16], <3 x i8> }, ptr %from
   store { i8, i32, [2 x i16], <3 x i8> } %value, ptr %to
   ret void
 }

@@ -15,11 +15,11 @@ int main(void) {
   _mm256_maskstore_pd(&AT(double, 0), mask, _mm256_maskload_pd(&AT(double, 128), mask));
   EXPECT("r136+8 r152+8 w8+8 w24+8");
   __m256i indices = HIDDEN(_mm256_setr_epi32(3, 1, 0, -2, 5, 6, 7, 3));
-  HIDDEN(_mm256_mask_i32gather_ps(_mm256_setzero_ps(), &AT(float, 64), indices, (__m256)mask, 8));
+  (void)HIDDEN(_mm256_mask_i32gather_ps(_mm256_setzero_ps(), &AT(float, 64), indices, (__m256)mask, 8));
   EXPECT("r88+4 r48+4 r88+4");
-  HIDDEN(_mm_i32gather_epi64(&AT(long long, 64), _mm256_castsi256_si128(indices), 8));
+  (void)HIDDEN(_mm_i32gather_epi64(&AT(long long, 64), _mm256_castsi256_si128(indices), 8));
   EXPECT("r88+8 r72+8");
-  HIDDEN(_mm_i64gather_epi32(&AT(int, 64), HIDDEN(_mm_set_epi64x(-1, 2)), 4)), EXPECT("r72+4 r60+4");
+  (void)HIDDEN(_mm_i64gather_epi32(&AT(int, 64), HIDDEN(_mm_set_epi64x(-1, 2)), 4)), EXPECT("r72+4 r60+4");
   __m128i bytes = _mm_lddqu_si128((void *)(arena + 33));
   _mm_maskmoveu_si128(bytes, _mm256_castsi256_si128(mask), (char *)arena);
   EXPECT("r33+16 w0+4 w12+4");

@@ -154,7 +154,7 @@ pub fn copy<'a>(access: &mut Access<'_, 'a>, to: Value<'a>, from: Value<'a>, len
     let call = access.instruction;
     place.for_each_piece(length, &|place, offset, size| {
         let builder = place.builder();
-        let alignment = |index| call.argument_alignment(index).min(size as u32);
+        let alignment = |index| call.argument_alignment(index).min(size) as u32;
         let (from, to) = (builder.offset(from, offset), builder.offset(to, offset));
         let load = builder.load(place.module.integer_type(8 * size as u32), from, alignment(1));
         load.set_volatile(true);

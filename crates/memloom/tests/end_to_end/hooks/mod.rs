@@ -1,3 +1,214 @@
-pub fn trials() -> Vec<libtest_mimic::Trial> {
-    Vec::new()
+//! Hooks at the IR level, on the files of `tests/hooks/`.
+
+mod sites;
+
+use crate::sandbox::Sandbox;
+use crate::{trial, trials};
+use anyhow::{Context, Result, ensure};
+use libtest_mimic::Trial;
+use memloom_testkit::{Output, Platform, Workload};
+
+pub fn trials() -> Vec<Trial> {
+    let mut all = trials![
+        the_model_predicts_x86_intrinsics,
+        the_model_predicts_neon_and_sve,
+        the_model_predicts_under_each_kind_of_lto,
+        the_model_predicts_in_encoded_memory,
+        the_model_notices_an_access_that_is_not_reported,
+        hooks_are_inlined_and_unused_arguments_cost_nothing,
+        state_is_read_once_in_a_loop,
+        an_unknown_intrinsic_is_refused,
+    ];
+    all.extend(sites::trials());
+    type Test = fn(&Sandbox, Platform) -> Result<()>;
+    let everywhere: [(&str, Test); 4] = [
+        ("the_model_predicts_each_kind_of_access", the_model_predicts_each_kind_of_access),
+        ("the_model_predicts_a_real_program", the_model_predicts_a_real_program),
+        ("a_hook_is_not_entered_again", a_hook_is_not_entered_again),
+        ("state_is_one_and_always_current", state_is_one_and_always_current),
+    ];
+    for (name, test) in everywhere {
+        let platforms =
+            if name.starts_with("state") { &Platform::LINUX[..] } else { &Platform::ALL };
+        for &platform in platforms {
+            all.push(trial(format!("hooks::{name}::{platform:?}"), move |it| test(it, platform)));
+        }
+    }
+    all
+}
+
+/// `line` is `cc` or `c++` with its arguments.
+fn build(sandbox: &Sandbox, platform: Platform, line: &str, output: &str) -> Result<()> {
+    let compiler = sandbox.tool(line).args(platform.flags());
+    compiler.args(["-Werror", "-Wno-override-module", "-o", output]).succeed().map(drop)
+}
+
+fn run(sandbox: &Sandbox, platform: Platform, line: &str) -> Result<Output> {
+    build(sandbox, platform, line, "program")?;
+    platform.run(sandbox.path("program")).succeed()
+}
+
+/// The policy ends the program at the first load that it did not foresee.
+fn expect_predictions(output: &Output, least: u64) -> Result<()> {
+    let text = format!("{}{}", output.stdout, output.stderr);
+    let count = text.lines().find_map(|line| line.strip_prefix("predicted ")?.parse::<u64>().ok());
+    ensure!(count.is_some_and(|count| count >= least), "too few loads were predicted: {output}");
+    Ok(())
+}
+
+fn model(sandbox: &Sandbox, platform: Platform, line: &str) -> Result<()> {
+    expect_predictions(&run(sandbox, platform, &format!("{line} --policy=hooks/model.c"))?, 40)
+}
+
+fn the_model_predicts_each_kind_of_access(sandbox: &Sandbox, platform: Platform) -> Result<()> {
+    let variadic = if platform == Platform::AArch64 { "" } else { "hooks/va_arg.ll" };
+    for level in ["-O0", "-O2"] {
+        model(sandbox, platform, &format!("cc {level} hooks/accesses.c"))?;
+        model(
+            sandbox,
+            platform,
+            &format!("cc {level} hooks/unusual.c hooks/unusual.ll {variadic}"),
+        )?;
+        model(sandbox, platform, &format!("c++ {level} hooks/objects.cpp"))?;
+    }
+    model(sandbox, platform, "cc -Os -fno-builtin hooks/own_memcpy.c")
+}
+
+fn the_model_predicts_a_real_program(sandbox: &Sandbox, platform: Platform) -> Result<()> {
+    let policy = format!("--policy={}", sandbox.path("hooks/model.c").display());
+    let flags = [platform.flags(), &["-O2", "-Qunused-arguments", &policy]].concat();
+    let build = Workload::named("ml-kem")?.build(
+        &crate::sandbox::memloom(),
+        &flags,
+        &sandbox.path("out"),
+    )?;
+    expect_predictions(&platform.run(build.program).succeed()?, 1_000_000)
+}
+
+fn the_model_predicts_x86_intrinsics(sandbox: &Sandbox) -> Result<()> {
+    // Not every machine has AVX2, but QEMU does.
+    for level in ["-O0", "-O2"] {
+        let line = format!("cc {level} -mavx2 --policy=hooks/model.c hooks/x86.c");
+        build(sandbox, Platform::X86_64, &line, "program")?;
+        expect_predictions(&sandbox.run("qemu-x86_64 -cpu max program")?, 200)?;
+    }
+    Ok(())
+}
+
+fn the_model_predicts_neon_and_sve(sandbox: &Sandbox) -> Result<()> {
+    model(sandbox, Platform::AArch64, "cc -O0 -march=armv8-a+sve hooks/aarch64.c")?;
+    model(sandbox, Platform::AArch64, "cc -O2 -march=armv8-a+sve hooks/aarch64.c")
+}
+
+fn the_model_predicts_under_each_kind_of_lto(sandbox: &Sandbox) -> Result<()> {
+    for (platform, flags) in [
+        (Platform::X86_64, "-O2 -flto"),
+        (Platform::X86_64, "-O0 -flto=thin"),
+        (Platform::AArch64, "-O3 -flto=thin"),
+        (Platform::X86_64, "-O1 -flto -ffat-lto-objects"),
+        (Platform::X86_64, "-O2 -save-temps -Ihooks"),
+        (Platform::Rv32, "-Oz -flto"),
+    ] {
+        let line = format!("cc {flags} -Wno-unknown-pragmas hooks/accesses.c");
+        model(sandbox, platform, &line)?;
+    }
+    Ok(())
+}
+
+fn the_model_predicts_in_encoded_memory(sandbox: &Sandbox) -> Result<()> {
+    model(sandbox, Platform::Rv32, "cc -O2 --policy=complement hooks/accesses.c")?;
+    sandbox.expect_clean_audit("program").map(drop)
+}
+
+fn the_model_notices_an_access_that_is_not_reported(sandbox: &Sandbox) -> Result<()> {
+    let line = "cc -O2 --policy=hooks/model.c --hook-skip=kind:atomic hooks/accesses.c";
+    build(sandbox, Platform::X86_64, line, "program")?;
+    let output = Platform::X86_64.run(sandbox.path("program")).run()?.expect_status(1)?;
+    ensure!(output.stdout.starts_with("byte 0 has +0 loads and -1 stores"), "{output}");
+    Ok(())
+}
+
+fn a_hook_is_not_entered_again(sandbox: &Sandbox, platform: Platform) -> Result<()> {
+    for level in ["-O0", "-O2"] {
+        let output = run(
+            sandbox,
+            platform,
+            &format!("cc {level} --policy=hooks/calling.c hooks/reentry.c"),
+        )?;
+        ensure!(format!("{}{}", output.stdout, output.stderr) == "the hook saw 1\n", "{output}");
+    }
+    Ok(())
+}
+
+fn state_is_one_and_always_current(sandbox: &Sandbox, platform: Platform) -> Result<()> {
+    let common = "-O2 --policy=hooks/count.c";
+    build(sandbox, platform, &format!("cc {common} -fPIC -shared hooks/chain.c"), "library.so")?;
+    build(
+        sandbox,
+        platform,
+        &format!("cc {common} -Qunused-arguments -c hooks/chain.c"),
+        "chain.o",
+    )?;
+    build(sandbox, platform, &format!("c++ {common} hooks/state.cpp chain.o"), "program")?;
+    platform.run(sandbox.path("program")).arg(sandbox.path("library.so")).succeed().map(drop)
+}
+
+fn assembly(sandbox: &Sandbox, platform: Platform, arguments: &str) -> Result<String> {
+    build(sandbox, platform, &format!("cc -S -Qunused-arguments {arguments}"), "out.s")?;
+    Ok(String::from_utf8(sandbox.read("out.s")?)?)
+}
+
+fn hooks_are_inlined_and_unused_arguments_cost_nothing(sandbox: &Sandbox) -> Result<()> {
+    for platform in [Platform::Rv32, Platform::X86_64, Platform::AArch64] {
+        for level in ["-O0", "-O1", "-O2", "-Oz"] {
+            let text = assembly(
+                sandbox,
+                platform,
+                &format!("{level} --policy=hooks/count.c hooks/chain.c"),
+            )?;
+            ensure!(text.contains("_stores"), "{platform:?} {level} counts nothing:\n{text}");
+            for word in ["ml_on_", "ml.site", "ml.text"] {
+                ensure!(!text.contains(word), "{platform:?} {level} has `{word}`:\n{text}");
+            }
+        }
+    }
+    // Hooks that do nothing leave the instructions of the plain build.
+    let empty = "(const void *a, size_t s, uint64_t v, const ml_site *at) {}\n";
+    sandbox.write(
+        "empty.c",
+        format!("#include <memloom.h>\nvoid ml_on_load{empty}void ml_on_store{empty}"),
+    )?;
+    let instructions = |policy: &str| -> Result<Vec<String>> {
+        let text = assembly(sandbox, Platform::X86_64, &format!("-O2 {policy} hooks/chain.c"))?;
+        let lines = text.lines().filter(|line| line.starts_with('\t') && !line.starts_with("\t."));
+        Ok(lines.map(str::to_owned).collect())
+    };
+    let (plain, hooked) = (instructions("")?, instructions("--policy=empty.c")?);
+    ensure!(plain.len() > 5 && plain == hooked, "{plain:#?} became {hooked:#?}");
+    Ok(())
+}
+
+fn state_is_read_once_in_a_loop(sandbox: &Sandbox) -> Result<()> {
+    let text = assembly(sandbox, Platform::Rv32, "-O2 --policy=hooks/count.c hooks/chain.c")?;
+    let body = text.split("Inner Loop Header").nth(1).and_then(|rest| rest.split("\tbnez").next());
+    let body = body.with_context(|| format!("there is no loop in\n{text}"))?;
+    let count = |mnemonic| body.matches(mnemonic).count();
+    ensure!((count("\tlw\t"), count("\tsw\t")) == (1, 3), "the loop is\n{body}");
+    Ok(())
+}
+
+fn an_unknown_intrinsic_is_refused(sandbox: &Sandbox) -> Result<()> {
+    let line =
+        "cc --target=x86_64-linux-gnu -O2 -c --policy=hooks/count.c hooks/unknown.c -o out.o";
+    let output = sandbox.tool(line).run()?.expect_status(1)?;
+    let messages: Vec<_> = output.stderr.lines().filter(|line| line.contains(": hooks ")).collect();
+    let expected = [
+        "hooks/unknown.c:4:25: error: hooks cannot report what `llvm.x86.fxsave` reads or writes; to go without, mark the function ML_UNHOOKED, or use --hook-skip",
+        "hooks/unknown.c:6:22: warning: hooks at the IR level do not see what inline assembly does with its memory operands",
+    ];
+    ensure!(messages == expected && !sandbox.path("out.o").exists(), "{output}");
+    let output =
+        sandbox.run(&format!("{line} --hook-skip=function:save --hook-skip=function:bump"))?;
+    ensure!(output.stderr.is_empty(), "{output}");
+    Ok(())
 }

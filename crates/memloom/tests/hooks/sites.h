@@ -1,0 +1,1 @@
+static inline void put_plain(int *at) { *at = 1; }
