@@ -71,6 +71,7 @@ fn before_optimisation(module: &mut Module) -> Result<(), String> {
     tags::before_optimisation(module, plan)?;
     instructions::before_optimisation(module, plan)?;
     context::before_optimisation(module, plan)?;
+    hooks::before_optimisation(module, plan);
     match module.debug_flags().as_str() {
         Task::DROP_DEBUG_INFORMATION => module.strip_debug_information(false),
         Task::KEEP_ONLY_LINE_TABLES => module.strip_debug_information(true),

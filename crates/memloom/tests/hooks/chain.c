@@ -1,12 +1,12 @@
 /* Makes `count` stores, and then one more through the pointer. */
-struct link {
-  struct link *next;
+struct node {
+  struct node *next;
   int value;
 };
 
-void walk(struct link *link, int count, int *last) {
+void walk(struct node *node, int count, int *last) {
 #pragma clang loop unroll(disable)
-  for (; count; count--, link = link->next)
-    link->value = count;
+  for (; count; count--, node = node->next)
+    node->value = count;
   *last = 0;
 }

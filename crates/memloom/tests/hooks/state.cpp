@@ -6,12 +6,12 @@
 #include <signal.h>
 #include <sys/mman.h>
 
-struct link {
-  link *next;
+struct node {
+  node *next;
   int value;
 } ring = {&ring, 0};
 
-extern "C" void walk(link *, int count, int *last);
+extern "C" void walk(node *, int count, int *last);
 extern "C" unsigned long take_stores();
 
 int last;
@@ -24,7 +24,7 @@ static void on_fault(int) {
 }
 
 /* Though it only reads, it changes the count. */
-[[gnu::noinline, gnu::pure]] static int read(link *at) { return at->next->value; }
+[[gnu::noinline, gnu::pure]] static int value_behind(node *at) { return at->next->value; }
 
 [[gnu::noinline]] static void walk_and_throw() {
   walk(&ring, 9, &last);
@@ -38,9 +38,9 @@ int main(int, char **arguments) {
   ring.value = 1, walk(&ring, 10, &last), last = 2;
   assert(take_stores() == 13);
 
-  link *volatile at = &ring;
+  node *volatile at = &ring;
   unsigned long before = all_loads();
-  int sum = read(at) + *(volatile int *)&last;
+  int sum = value_behind(at) + *(volatile int *)&last;
   assert(sum == 3 && all_loads() - before == 4);
 
   int *forbidden = (int *)mmap(nullptr, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

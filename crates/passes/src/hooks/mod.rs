@@ -22,6 +22,14 @@ use report::{Hook, Reporter};
 /// Above this many instructions, a copy at each access costs more in cache misses than a call.
 const INLINING_LIMIT: usize = 100;
 
+/// The optimiser would hand the program's own zeroing of a new block to the C library.
+pub fn before_optimisation(module: &Module, plan: &Plan) {
+    if plan.hooks.as_ref().is_some_and(|hooks| hooks.level == Level::Ir) {
+        let defined = module.functions().filter(|function| !function.is_declaration());
+        defined.for_each(|function| function.set_text_attribute("no-builtin-calloc", ""));
+    }
+}
+
 pub fn before_code_generation(module: &mut Module, plan: &Plan) -> Result<(), String> {
     let Some(hooks) = plan.hooks.as_ref().filter(|hooks| hooks.level == Level::Ir) else {
         return Ok(());

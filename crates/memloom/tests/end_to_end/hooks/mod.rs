@@ -76,7 +76,9 @@ fn the_model_predicts_each_kind_of_access(sandbox: &Sandbox, platform: Platform)
 
 fn the_model_predicts_a_real_program(sandbox: &Sandbox, platform: Platform) -> Result<()> {
     let policy = format!("--policy={}", sandbox.path("hooks/model.c").display());
-    let flags = [platform.flags(), &["-O2", "-Qunused-arguments", &policy]].concat();
+    // Its AES reads variables that it has not set, where spills have been.
+    let own = ["-O2", "-Qunused-arguments", "-ftrivial-auto-var-init=pattern", &policy];
+    let flags = [platform.flags(), &own].concat();
     let build = Workload::named("ml-kem")?.build(
         &crate::sandbox::memloom(),
         &flags,
@@ -109,7 +111,7 @@ fn the_model_predicts_under_each_kind_of_lto(sandbox: &Sandbox) -> Result<()> {
         (Platform::X86_64, "-O2 -save-temps -Ihooks"),
         (Platform::Rv32, "-Oz -flto"),
     ] {
-        let line = format!("cc {flags} -Wno-unknown-pragmas hooks/accesses.c");
+        let line = format!("cc {flags} hooks/accesses.c");
         model(sandbox, platform, &line)?;
     }
     Ok(())
