@@ -1,7 +1,122 @@
-use super::Options;
-use anyhow::{Result, bail};
-use memloom_testkit::Memloom;
+//! What one ring-buffer hook costs on x86-64, against SanitizerCoverage with the same hook.
 
-pub fn run(_memloom: &Memloom, _options: &Options) -> Result<()> {
-    bail!("not built yet")
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use memloom_testkit::{Memloom, Platform, Tool, Workload, repository_root};
+
+use super::report::{geometric_mean, markdown};
+use super::{FLAGS, Options};
+use crate::workspace::fresh_directory;
+
+/// How often the programs take turns. Each repeats its workload itself too.
+const TURNS: usize = 7;
+
+#[derive(Clone, Copy)]
+enum Hook {
+    None,
+    Memloom,
+    Coverage,
+}
+
+/// With whether it is built with full LTO.
+const VARIANTS: [(&str, Hook, bool); 5] = [
+    ("plain", Hook::None, false),
+    ("memloom", Hook::Memloom, false),
+    ("memloom, LTO", Hook::Memloom, true),
+    ("SanCov", Hook::Coverage, false),
+    ("SanCov, LTO", Hook::Coverage, true),
+];
+
+#[derive(Clone, Copy)]
+struct Round {
+    seconds: f64,
+    accesses: f64,
+}
+
+pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
+    let directory = fresh_directory("bench-hooks")?;
+    let workloads = options.workloads();
+    let rows = workloads.iter().map(|workload| measure(memloom, workload, &directory));
+    let rows: Vec<Vec<Round>> = rows.collect::<Result<_>>()?;
+
+    let names = workloads.iter().map(|workload| workload.name);
+    let names = ["workload"].into_iter().chain(names).chain(["geometric mean"]);
+    let mut columns = vec![names.map(str::to_owned).collect()];
+    let mut add = |title: &str, value: &dyn Fn(&[Round]) -> f64| {
+        let mut values: Vec<f64> = rows.iter().map(|row| value(row)).collect();
+        let mean = geometric_mean(&values);
+        values.push(mean);
+        let cells = values.iter().map(|value| format!("{value:.2}"));
+        columns.push([title.to_owned()].into_iter().chain(cells).collect());
+        mean
+    };
+    add("plain, ms", &|row| 1e3 * row[0].seconds);
+    let [own, own_with_lto, coverage, coverage_with_lto] =
+        [1, 2, 3, 4].map(|at| add(VARIANTS[at].0, &|row| row[at].seconds / row[0].seconds));
+    add("hook calls, memloom to SanCov", &|row| row[1].accesses / row[3].accesses);
+    println!("\n{}", markdown(&columns));
+    println!("CPU time as a ratio to the plain build's, of the best round in {TURNS} turns.");
+    for (name, ratio) in [("Without", own), ("With", own_with_lto)] {
+        println!(
+            "{name} LTO, memloom is {:.2} times as fast as SanCov, and adds {:.2} of the time that SanCov with LTO adds.",
+            coverage / ratio,
+            (ratio - 1.0) / (coverage_with_lto - 1.0)
+        );
+    }
+    Ok(())
+}
+
+fn build(
+    memloom: &Memloom,
+    workload: &Workload,
+    (hook, has_lto): (Hook, bool),
+    directory: &Path,
+) -> Result<PathBuf> {
+    std::fs::create_dir_all(directory)?;
+    let sources = repository_root().join("xtask/src/bench/ring");
+    let common = [&FLAGS, Platform::X86_64.flags(), &["-Qunused-arguments"]].concat();
+    let lto = has_lto.then_some("-flto");
+    let object = |name: &str, lto: Option<&str>| -> Result<String> {
+        let object = directory.join(name).with_extension("o");
+        let compiler = memloom.cc().args(&common).args(lto).arg("-c").arg(sources.join(name));
+        compiler.arg("-o").arg(&object).succeed()?;
+        Ok(object.display().to_string())
+    };
+    let mut flags: Vec<String> = common.iter().copied().chain(lto).map(str::to_owned).collect();
+    flags.extend([object("repeat.c", None)?, "-Wl,--wrap=main".to_owned()]);
+    match hook {
+        Hook::None => {}
+        Hook::Memloom => flags.push(format!("--policy={}", sources.join("policy.c").display())),
+        Hook::Coverage => flags.extend([
+            object("coverage.c", lto)?,
+            "-fsanitize-coverage=func,trace-loads,trace-stores".to_owned(),
+            "-fno-sanitize-link-runtime".to_owned(),
+        ]),
+    }
+    Ok(workload.build(memloom, &flags, directory)?.program)
+}
+
+/// The best round of each variant.
+fn measure(memloom: &Memloom, workload: &Workload, parent: &Path) -> Result<Vec<Round>> {
+    eprintln!("Measuring {}", workload.name);
+    let programs = VARIANTS.iter().enumerate().map(|(index, &(_, hook, has_lto))| {
+        let directory = parent.join(workload.name).join(index.to_string());
+        build(memloom, workload, (hook, has_lto), &directory)
+    });
+    let programs: Vec<PathBuf> = programs.collect::<Result<_>>()?;
+    let expected = Tool::new(&programs[0]).succeed()?.stdout;
+    let mut best = vec![Round { seconds: f64::MAX, accesses: 0.0 }; programs.len()];
+    for _ in 0..TURNS {
+        for (program, best) in programs.iter().zip(&mut best) {
+            let output = Tool::new(program).succeed()?;
+            ensure!(output.stdout == expected, "the plain build printed\n{expected}\nbut {output}");
+            let (seconds, accesses) = output.stderr.trim().split_once(' ').context("no time")?;
+            let round = Round { seconds: seconds.parse()?, accesses: accesses.parse()? };
+            if round.seconds < best.seconds {
+                *best = round;
+            }
+        }
+    }
+    Ok(best)
 }

@@ -116,6 +116,16 @@ impl<'a> Value<'a> {
         unsafe { ml_instruction_diagnose(self.placed(), message.into(), false) }
     }
 
+    /// Such as `tbaa`.
+    pub fn remove_metadata(self, name: &str) {
+        // SAFETY: it is an instruction, LLVM only reads the name, and null removes the node.
+        unsafe {
+            let (context, length) = (self.type_of().context(), name.len() as u32);
+            let kind = c::LLVMGetMDKindIDInContext(context, name.as_ptr().cast(), length);
+            c::LLVMSetMetadata(self.placed(), kind, std::ptr::null_mut());
+        }
+    }
+
     pub fn set_operand(self, index: usize, value: Self) {
         assert!(self.operands()[index].type_of() == value.type_of(), "not of the operand's type");
         // SAFETY: it is an instruction with that operand, and the type stays.

@@ -36,6 +36,9 @@ pub fn before_code_generation(module: &mut Module, plan: &Plan) -> Result<(), St
     };
     policy::import(module, plan)?;
     let hooks = Hook::all(module, hooks)?;
+    // A hook may look at the program's memory through any type, and keeps its place before a store.
+    let bodies = hooks.iter().flat_map(|hook| hook.function.instructions());
+    bodies.for_each(|instruction| instruction.remove_metadata("tbaa"));
     let name = |function: Function| function.value().name();
     let inlined = hooks.iter().map(|hook| hook.function).filter(|&hook| is_worth_inlining(hook));
     let inlined: Vec<String> = inlined.map(name).collect();
