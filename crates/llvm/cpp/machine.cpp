@@ -225,6 +225,9 @@ OperandFacts ml_instruction_operand(const MachineInstr *instruction, unsigned in
   } else if (operand.isSymbol()) {
     facts.kind = OperandKind::Name;
     facts.name = text(operand.getSymbolName());
+  } else if (operand.isMCSymbol()) {
+    facts.kind = OperandKind::Name;
+    facts.name = text(operand.getMCSymbol()->getName());
   } else if (operand.isRegMask()) {
     facts.kind = OperandKind::Clobbers;
     facts.pointer = operand.getRegMask();

@@ -3,6 +3,7 @@
 
 mod convention;
 mod editing;
+mod flow;
 mod registers;
 
 use crate::Position;
@@ -11,6 +12,7 @@ use crate::ir;
 use std::ptr::null_mut;
 
 pub use crate::ffi::InstructionFacts;
+pub use flow::Provenance;
 pub use registers::RegisterClass;
 
 pub struct Function {

@@ -158,6 +158,7 @@ impl Invocation {
                 }
             }
         }
+        invocation.features.note(&invocation.for_clang);
         invocation.memories.check()?;
         Ok(invocation)
     }

@@ -126,6 +126,7 @@ fn link_job(
     cache: &Cache,
 ) -> Option<Job> {
     let System::Bare(bare) = target.system else { return prepared.map(Job::Linux) };
+    let reserved = invocation.reserved | prepared.as_ref().map_or(0, |it| it.reserved);
     Some(Job::Bare(Box::new(Request {
         cache: cache.root.clone(),
         libraries: bare.1,
@@ -134,7 +135,7 @@ fn link_job(
         seed: invocation.seed,
         memories: invocation.memories.clone(),
         uses_gnu_linker: invocation.uses_gnu_linker,
-        reserved: invocation.reserved,
+        reserved,
         adds_start_file: !invocation.omits_start_files,
         adds_libraries: !invocation.omits_libraries,
     })))

@@ -11,6 +11,7 @@ mod disasm;
 mod features;
 mod inject;
 mod link;
+mod path;
 mod plan;
 mod policy;
 mod run;
@@ -55,6 +56,7 @@ enum Command {
         program: PathBuf,
     },
     Trace(trace::Options),
+    Path(path::Options),
     Inject(inject::Options),
 }
 
@@ -110,6 +112,7 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<u8> {
         Command::Cplusplus => cc::cc(for_clang, true).map(|()| 0),
         Command::Run(options) => run::run(&options),
         Command::Trace(options) => trace::run(&options),
+        Command::Path(options) => path::run(&options),
         Command::Inject(options) => inject::run(&options),
         Command::Audit { program, json } => {
             let report = audit(&read(&program)?, &program)?;

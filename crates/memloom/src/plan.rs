@@ -27,6 +27,7 @@ pub struct Prepared {
     pub objects: Vec<PathBuf>,
     pub for_clang: Vec<String>,
     pub for_linker: Vec<String>,
+    pub reserved: u32,
     /// Sites and messages need source lines, so those stay even without `-g`.
     pub needs_lines: bool,
 }
@@ -95,8 +96,8 @@ impl Prepared {
         })?;
         let count = policies.len() + additions.sources.len();
         let objects = (0..count).map(|index| object(&directory, index)).collect();
-        let Additions { for_clang, for_linker, .. } = additions;
-        Ok(Some(Self { directory, codec, objects, for_clang, for_linker, needs_lines }))
+        let Additions { for_clang, for_linker, reserved, .. } = additions;
+        Ok(Some(Self { directory, codec, objects, for_clang, for_linker, reserved, needs_lines }))
     }
 
     pub fn task(&self) -> PathBuf {

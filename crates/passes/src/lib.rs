@@ -87,7 +87,10 @@ fn before_optimisation(module: &mut Module) -> Result<(), String> {
 
 fn before_code_generation(module: &mut Module) -> Result<(), String> {
     match task()? {
-        Task::Survey { directory, prefix, .. } => policy::survey::write(module, directory, prefix),
+        Task::Survey { directory, prefix, .. } => {
+            context::mark_calls_of_policy(module);
+            policy::survey::write(module, directory, prefix)
+        }
         Task::Compile(plan) if plan.has_features() => {
             windows::before_code_generation(module, plan)?;
             instructions::before_code_generation(module, plan)?;

@@ -52,6 +52,10 @@ impl<'a> Sites<'a> {
 
     /// A pointer to an `ml_site`.
     pub fn constant(&mut self, source: &Source, id: u64) -> Value<'a> {
+        self.module.add_constant("ml.site", self.value(source, id)).value()
+    }
+
+    pub fn value(&mut self, source: &Source, id: u64) -> Value<'a> {
         let module = self.module;
         let number = |bits, value: u64| module.integer_type(bits).integer(value);
         let fields = [
@@ -64,7 +68,7 @@ impl<'a> Sites<'a> {
             number(8, source.origin as u64),
             number(8, source.flags.into()),
         ];
-        module.add_constant("ml.site", module.constant_struct(&fields)).value()
+        module.constant_struct(&fields)
     }
 
     fn text(&mut self, text: &str) -> Value<'a> {

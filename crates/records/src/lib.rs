@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod call_paths;
 pub mod instructions;
 mod layout;
 mod site;

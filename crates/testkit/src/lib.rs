@@ -22,6 +22,7 @@
 
 #![forbid(unsafe_code)]
 
+mod call_paths;
 mod debugger;
 mod elf;
 mod memloom;
@@ -32,6 +33,7 @@ mod sources;
 mod tool;
 mod workload;
 
+pub use call_paths::compare_call_paths;
 pub use debugger::{Debugger, Registers};
 pub use elf::{Elf, Section};
 pub use memloom::{FAULT_STATUS, Fault, Memloom};

@@ -165,7 +165,7 @@ impl Workload {
         Ok(Build { program, commands })
     }
 
-    fn library_flags(&self) -> Result<Vec<OsString>> {
+    pub fn library_flags(&self) -> Result<Vec<OsString>> {
         let package = package_directory(self.package)?;
         let mut flags: Vec<OsString> =
             self.defines.iter().map(|define| format!("-D{define}").into()).collect();
@@ -179,7 +179,7 @@ impl Workload {
         Ok(flags)
     }
 
-    fn library_sources(&self) -> Result<Vec<PathBuf>> {
+    pub fn library_sources(&self) -> Result<Vec<PathBuf>> {
         let package = package_directory(self.package)?;
         let mut sources = Vec::new();
         for directory in self.directories {

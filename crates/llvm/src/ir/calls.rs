@@ -12,7 +12,7 @@ unsafe extern "C" {
     fn ml_invoke_split_normal_edge(invoke: LLVMValueRef) -> LLVMBasicBlockRef;
 }
 
-fn attribute_kind(name: &str) -> u32 {
+pub(super) fn attribute_kind(name: &str) -> u32 {
     // SAFETY: LLVM only reads the name.
     let kind = unsafe { c::LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()) };
     assert!(kind != 0, "LLVM has no attribute `{name}`");

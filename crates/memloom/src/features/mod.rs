@@ -10,6 +10,7 @@ mod windows;
 use anyhow::Result;
 use memloom_plan::Plan;
 use serde::Serialize;
+use std::ffi::OsString;
 
 #[derive(Default, Serialize)]
 pub struct Additions {
@@ -22,6 +23,8 @@ pub struct Additions {
     pub convention: String,
     /// The core has all that the program uses, so nothing is to be emulated.
     pub omits_emulator: bool,
+    /// A bit for each register that the object rewriter must not take as scratch.
+    pub reserved: u32,
 }
 
 /// Gives the value of the option that is being read, attached to it or behind it.
@@ -37,6 +40,9 @@ trait Feature {
     fn take(&mut self, _option: &str, _value: Value) -> Result<bool> {
         Ok(false)
     }
+
+    /// Shows it the arguments that go to clang.
+    fn note(&mut self, _for_clang: &[OsString]) {}
 
     /// Fills in its field of the plan, if the policies or its options ask for it.
     fn plan(&self, plan: &mut Plan, additions: &mut Additions) -> Result<()>;
@@ -67,6 +73,10 @@ impl Features {
         self.0
             .iter_mut()
             .try_fold(false, |taken, feature| Ok(taken || feature.take(option, value)?))
+    }
+
+    pub fn note(&mut self, for_clang: &[OsString]) {
+        self.0.iter_mut().for_each(|feature| feature.note(for_clang));
     }
 
     pub fn plan(&self, plan: &mut Plan) -> Result<Additions> {

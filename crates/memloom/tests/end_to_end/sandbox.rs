@@ -50,7 +50,7 @@ impl Sandbox {
         let mut words = line.split_whitespace();
         let memloom = memloom();
         let tool = match words.next().unwrap_or_default() {
-            command @ ("cc" | "c++" | "run" | "audit" | "disasm" | "trace" | "inject") => {
+            command @ ("cc" | "c++" | "run" | "audit" | "disasm" | "trace" | "inject" | "path") => {
                 memloom.command().arg(command)
             }
             "gcc" => Tool::new("riscv64-unknown-elf-gcc").args(TARGET),

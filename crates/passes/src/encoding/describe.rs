@@ -103,7 +103,8 @@ fn redirect_copy(call: machine::Instruction, is_needed: &LazyCell<bool, impl FnO
         Some(&Operand::Global(callee, flag)) => (callee.name(), flag),
         _ => return,
     };
-    if reach::COPYING_ROUTINES.contains(&name.as_str()) && **is_needed {
+    let name = name.strip_suffix(memloom_plan::context::INNER_SUFFIX).unwrap_or(&name);
+    if reach::COPYING_ROUTINES.contains(&name) && **is_needed {
         let name = &format!("{}{name}", reach::RANGE_CHECKED_PREFIX);
         call.retarget(0, NewOperand::Symbol { name, plus: 0, flag });
     }
