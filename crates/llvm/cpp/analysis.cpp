@@ -24,6 +24,8 @@ uint8_t ml_aliases_effect(AAResults *aliases, Instruction *instruction, Instruct
 
 bool ml_instruction_touches_memory(Instruction *instruction) { return instruction->mayReadOrWriteMemory(); }
 
+void ml_instruction_drop_assumptions(Instruction *instruction) { instruction->dropPoisonGeneratingAnnotations(); }
+
 bool ml_instruction_comes_before(Instruction *first, Instruction *second) { return first->comesBefore(second); }
 
 void ml_value_objects(Value *pointer, void *sink, Sink<const Value *> add) {

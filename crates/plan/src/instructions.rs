@@ -113,6 +113,9 @@ pub enum Operator {
     Or,
     Xor,
     ShiftLeft,
+    ShiftRight {
+        is_signed: bool,
+    },
     /// Shifts two values as one; a rotation if they are the same.
     FunnelLeft,
     FunnelRight,

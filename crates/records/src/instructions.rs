@@ -10,6 +10,10 @@ const VERSION: u32 = 1;
 pub const EMULATOR: &str = "__memloom_emulate";
 /// What every trap handler calls first. It returns only from a trap that it cannot emulate.
 pub const TRAP_FILTER: &str = "__memloom_filter_trap";
+/// Brings back what the hardware told a trap handler, if emulation has overwritten it since.
+pub const TRAP_RESTORE: &str = "__memloom_restore_trap_state";
+/// Defined by `ML_TRAP_ENTRY`: the program has seen to its trap handlers in assembly.
+pub const ASSEMBLY_TRAP_ENTRY: &str = "__memloom_assembly_trap_entry";
 
 /// One entry of [`INSTRUCTIONS_SECTION`]: the version, a space, this as JSON, and a NUL.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -13,6 +13,7 @@ unsafe extern "C" {
     fn ml_instruction_touches_memory(instruction: LLVMValueRef) -> bool;
     fn ml_instruction_comes_before(first: LLVMValueRef, second: LLVMValueRef) -> bool;
     fn ml_value_objects(pointer: LLVMValueRef, sink: Handle, add: Sink<LLVMValueRef>);
+    fn ml_instruction_drop_assumptions(instruction: LLVMValueRef);
     fn ml_value_small_integer(value: LLVMValueRef, number: &mut u64) -> bool;
     fn ml_value_is_disjoint(value: LLVMValueRef) -> bool;
     fn ml_function_type_is_signed(function: LLVMValueRef, index: u32) -> bool;
@@ -40,17 +41,18 @@ pub struct Remark<'text> {
 }
 
 impl Module {
-    /// Runs `inspect` with the alias analysis of the function of that name, if it is defined.
-    pub fn with_aliases<R>(
+    /// Runs `inspect` with the alias analysis of each defined function that is wanted.
+    pub fn each_with_aliases(
         &mut self,
-        function: &str,
-        inspect: impl for<'a> FnOnce(&'a Module, Aliases<'a>) -> R,
-    ) -> Option<R> {
-        let function = self.function(function).filter(|function| !function.is_declaration())?;
-        // SAFETY: a mutable module is a running pass's, whose context is complete. Only what needs
-        // a mutable module can free the analysis.
-        let raw = unsafe { ml_aliases(&self.0, function.0.0) };
-        Some(inspect(self, Aliases { raw, function }))
+        is_wanted: impl Fn(Function) -> bool,
+        mut inspect: impl for<'a> FnMut(&'a Module, Aliases<'a>),
+    ) {
+        for function in self.functions().filter(|&each| !each.is_declaration() && is_wanted(each)) {
+            // SAFETY: a mutable module is a running pass's, whose context is complete. Only what
+            // needs a mutable module can free the analysis.
+            let raw = unsafe { ml_aliases(&self.0, function.0.0) };
+            inspect(self, Aliases { raw, function });
+        }
     }
 }
 
@@ -71,6 +73,15 @@ impl<'a> Aliases<'a> {
     }
 }
 
+impl Type<'_> {
+    /// The integer type of that width, in this type's context.
+    pub fn resized(self, bits: u32) -> Self {
+        assert!((1..=1 << 23).contains(&bits), "LLVM has no such integer");
+        // SAFETY: the context is alive, and the width is in range.
+        unsafe { Self::of(c::LLVMIntTypeInContext(self.context(), bits)) }
+    }
+}
+
 impl Function<'_> {
     /// By its debug information. `None` stands for the result.
     pub fn has_signed_type(self, parameter: Option<usize>) -> bool {
@@ -84,6 +95,12 @@ impl<'a> Value<'a> {
     pub fn touches_memory(self) -> bool {
         // SAFETY: only an instruction is asked.
         self.block().is_some() && unsafe { ml_instruction_touches_memory(self.0) }
+    }
+
+    /// Removes flags such as `nsw`, under which an instruction gives poison for some operands.
+    pub fn drop_assumptions(self) {
+        // SAFETY: it is an instruction.
+        unsafe { ml_instruction_drop_assumptions(self.placed()) }
     }
 
     /// Whether both are in one block, and this is the earlier.

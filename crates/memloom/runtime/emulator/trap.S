@@ -142,6 +142,8 @@ __memloom_install_trap_handler:
   bnez t0, 1f
   STORE ra, __memloom_has_trap_handler, t0
   csrr t1, mtvec
+  lla t0, __memloom_emulate
+  beq t0, t1, 1f
   STORE t1, __memloom_earlier_trap_handler, t0
   andi t1, t1, 3
   bnez t1, 1f

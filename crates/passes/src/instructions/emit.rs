@@ -4,8 +4,8 @@ use memloom_llvm::ir::{Builder, InlineAssembly, Opcode, Shape, Value};
 use memloom_plan::instructions::{Instruction, Type};
 use memloom_records::instructions::{Access, Immediate, Memory, Operand, RegisterField};
 
-/// On the call, with the instruction's name.
-const ATTRIBUTE: &str = "memloom-instruction";
+/// On the call: which argument is the base, the offset, and the access.
+const ACCESS: &str = "memloom-access";
 
 /// The low `bits` of a constant as a value of this field, with or without a sign.
 pub fn fit(field: &Immediate, number: u64, bits: u32) -> Option<i64> {
@@ -22,6 +22,24 @@ pub fn emit<'a>(
     arguments: &[Value<'a>],
     is_volatile: bool,
 ) -> Result<Value<'a>, String> {
+    emit_extending(builder, instruction, arguments, is_volatile, Extension::ByType)
+}
+
+/// What an argument gets in the bits that it lacks.
+#[derive(PartialEq)]
+pub enum Extension {
+    ByType,
+    /// They do not matter, so no instruction is spent on them.
+    Any,
+}
+
+pub fn emit_extending<'a>(
+    builder: &Builder<'a>,
+    instruction: &Instruction,
+    arguments: &[Value<'a>],
+    is_volatile: bool,
+    extension: Extension,
+) -> Result<Value<'a>, String> {
     let Instruction { declared, meaning, .. } = instruction;
     let module = builder.module;
     if arguments.len() != declared.operands.len() {
@@ -37,13 +55,23 @@ pub fn emit<'a>(
         parts.constraints.push("=r");
         parts.registers.push((RegisterField::Rd, 0));
     }
-    let mut address = None;
+    let (mut address, mut base) = (None, None);
     let inputs = declared.operands.iter().zip(&meaning.parameters).zip(arguments).enumerate();
     for (index, ((operand, &of), &argument)) in inputs {
         let value = match (of, argument.type_of().shape()) {
             (Type::Pointer, Shape::Pointer { address_space: 0 }) => argument,
             (Type::Pointer, Shape::Pointer { .. }) => {
                 builder.cast(Opcode::LLVMAddrSpaceCast, argument, type_of(of))
+            }
+            (Type::Integer { bits, .. }, Shape::Integer { bits: own })
+                if extension == Extension::Any && own < bits =>
+            {
+                // Constants are cheapest with their sign.
+                if argument.is_constant() {
+                    builder.resize(argument, type_of(of), true)
+                } else {
+                    argument
+                }
             }
             (Type::Integer { is_signed, .. }, Shape::Integer { .. }) => {
                 builder.resize(argument, type_of(of), is_signed)
@@ -73,20 +101,25 @@ pub fn emit<'a>(
             Operand::Address(offset) => address = Some((value, offset)),
             Operand::Register(RegisterField::Rd) if declared.has_result => parts.add("0", value),
             Operand::Register(_) if value.as_small_integer() == Some(0) && !is_base => {}
-            Operand::Register(field) => parts.add_register(*field, value),
+            Operand::Register(field) => {
+                base = is_base.then_some((parts.values.len(), 0)).or(base);
+                parts.add_register(*field, value);
+            }
         }
     }
     let access = if let Memory::At(access) = declared.memory { Some(access) } else { None };
     let mut text = None;
     if let Some((pointer, offset)) = address {
+        base = Some((parts.values.len(), 0));
         text = access.and_then(|access| parts.in_memory(pointer, offset, access));
         if text.is_none() {
             let step = pointer.offset().filter(|step| step.terms.is_empty());
             let folded =
                 step.and_then(|step| Some((pointer.operands()[0], offset.write(step.constant)?)));
-            let (base, bits) = folded.unwrap_or((pointer, 0));
+            let (register, bits) = folded.unwrap_or((pointer, 0));
+            base = Some((parts.values.len(), offset.read(bits)));
             parts.bits |= bits;
-            parts.add_register(RegisterField::Rs1, base);
+            parts.add_register(RegisterField::Rs1, register);
         }
     }
     if text.is_none() && declared.memory != Memory::None {
@@ -108,8 +141,17 @@ pub fn emit<'a>(
         call.set_element_type(index, module.integer_type(8 * u32::from(bytes)));
     }
     call.add_call_attribute("nounwind");
-    call.set_call_text(ATTRIBUTE, &declared.name);
+    if let Some((access, (index, offset))) = access.zip(base) {
+        call.set_call_text(ACCESS, &serde_json::json!((index, offset, access)).to_string());
+    }
     Ok(call)
+}
+
+/// If [`emit`] made this call, and it reaches memory: the base, the offset from that, and how.
+pub fn access_of(call: Value) -> Option<(Value, i64, Access)> {
+    let (index, offset, access): (usize, _, _) =
+        serde_json::from_str(&call.call_text(ACCESS)?).ok()?;
+    Some((*call.arguments().get(index)?, offset, access))
 }
 
 #[derive(Default)]

@@ -46,6 +46,8 @@ fn meaning(module: &Module, function: Function) -> Result<Meaning, String> {
     let parameters: Vec<Type> = parameters.collect::<Result<_, _>>()?;
     let result = (result.shape() != Shape::Void).then(|| convert(result, None)).transpose()?;
 
+    // Fusion gives it operands that overflow, which its C may have ruled out.
+    function.instructions().for_each(Value::drop_assumptions);
     let effects = Effects::of(function);
     let pointer = parameters.iter().position(|&each| each == Type::Pointer);
     let pointer = pointer.and_then(|at| function.parameter(at));

@@ -1,13 +1,16 @@
 //! Custom instructions: from a builtin or from fusion, to inline assembly.
 
 mod emit;
+mod fusion;
+mod matching;
 mod meaning;
 mod pattern;
+mod traps;
 
-pub use emit::emit;
+pub use emit::{access_of, emit};
 pub use meaning::survey;
 
-use memloom_llvm::ir::{Module, Opcode};
+use memloom_llvm::ir::{self, Module, Opcode};
 use memloom_llvm::machine::Function;
 use memloom_plan::Plan;
 use memloom_plan::instructions::{BUILTIN_PREFIX, Instruction};
@@ -18,7 +21,20 @@ pub fn before_optimisation(_module: &mut Module, _plan: &Plan) -> Result<(), Str
 
 pub fn before_code_generation(module: &mut Module, plan: &Plan) -> Result<(), String> {
     let Some(instructions) = &plan.instructions else { return Ok(()) };
-    instructions.all.iter().try_for_each(|instruction| replace_builtin(module, instruction))
+    fusion::run(module, instructions);
+    instructions.all.iter().try_for_each(|instruction| replace_builtin(module, instruction))?;
+    if instructions.is_emulated {
+        traps::guard(module);
+    }
+    Ok(())
+}
+
+/// A meaning or the emulator that used an instruction would trap for ever.
+fn is_program_code(function: ir::Function) -> bool {
+    !function.is_declaration()
+        && !function.has_attribute("naked")
+        && !crate::policy::is_policy_code(function)
+        && !function.value().name().starts_with("__memloom_")
 }
 
 fn replace_builtin(module: &Module, instruction: &Instruction) -> Result<(), String> {
@@ -50,6 +66,7 @@ pub fn after_selection(_function: &Function, _plan: &Plan) -> Result<(), String>
     Ok(())
 }
 
-pub fn before_emission(_function: &Function, _plan: &Plan) -> Result<(), String> {
-    Ok(())
+pub fn before_emission(function: &Function, plan: &Plan) -> Result<(), String> {
+    let is_emulated = plan.instructions.as_ref().is_some_and(|all| all.is_emulated);
+    if is_emulated { traps::filter(function) } else { Ok(()) }
 }

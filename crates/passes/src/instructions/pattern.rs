@@ -22,7 +22,8 @@ pub fn operation(value: Value) -> Option<(Operator, Vec<Value>)> {
         LLVMSExt => Operator::SignExtend,
         LLVMZExt => Operator::ZeroExtend,
         LLVMTrunc => Operator::Truncate,
-        opcode @ (LLVMLShr | LLVMAShr | LLVMUDiv | LLVMSDiv | LLVMURem | LLVMSRem | LLVMSelect) => {
+        opcode @ (LLVMLShr | LLVMAShr) => Operator::ShiftRight { is_signed: opcode == LLVMAShr },
+        opcode @ (LLVMUDiv | LLVMSDiv | LLVMURem | LLVMSRem | LLVMSelect) => {
             other(format!("{opcode:?}"), None)
         }
         LLVMICmp => {
@@ -185,6 +186,14 @@ pub fn is_plain(pattern: &Pattern, parameters: usize) -> bool {
 
 /// Standing for one ordinary instruction, it would take over every store, or every addition.
 pub fn worth_fusing(pattern: Pattern) -> Result<Pattern, String> {
+    match size(&pattern) {
+        0 | 1 => Err("it stands for one ordinary instruction".to_owned()),
+        _ => Ok(pattern),
+    }
+}
+
+/// About how many ordinary instructions it stands for.
+pub fn size(pattern: &Pattern) -> usize {
     fn of_place(place: &Place) -> usize {
         1 + place.index.as_ref().map_or(0, |(index, _)| 1 + of_term(index))
     }
@@ -202,13 +211,8 @@ pub fn worth_fusing(pattern: Pattern) -> Result<Pattern, String> {
             }
         }
     }
-    let instructions = match &pattern {
+    match pattern {
         Pattern::Computes(term) => of_term(term),
         Pattern::Stores { place, value, .. } => of_place(place) + of_term(value),
-    };
-    if instructions > 1 {
-        Ok(pattern)
-    } else {
-        Err("it stands for one ordinary instruction".to_owned())
     }
 }

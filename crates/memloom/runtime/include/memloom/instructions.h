@@ -1,5 +1,34 @@
 /* Custom instructions for RISC-V. */
 
+#ifdef __ASSEMBLER__
+/* A trap handler in assembly starts with ML_TRAP_ENTRY, which emulates a custom instruction and
+   goes on only for other traps. Behind a call of compiled code, ML_TRAP_RESTORE brings back mepc,
+   mcause, mtval and mstatus; it changes ra, t0 and t1. Both are empty where nothing is emulated. */
+  .macro ML_TRAP_ENTRY
+#ifdef __ML_EMULATED
+  .weak __memloom_assembly_trap_entry
+  .set __memloom_assembly_trap_entry, 1
+  addi sp, sp, -16
+#if __riscv_xlen == 64
+  sd t0, 0(sp)
+  call t0, __memloom_filter_trap
+  ld t0, 0(sp)
+#else
+  sw t0, 0(sp)
+  call t0, __memloom_filter_trap
+  lw t0, 0(sp)
+#endif
+  addi sp, sp, 16
+#endif
+  .endm
+
+  .macro ML_TRAP_RESTORE
+#ifdef __ML_EMULATED
+  call __memloom_restore_trap_state
+#endif
+  .endm
+#else
+
 /* Declares an instruction that means what the function does. Its parameters are rs1, rs2, rs3 and
    then the immediates, and its result is rd. A pointer in rs1 takes a 12-bit immediate as its offset.
    The encoding is one of the forms below, or text in the notation of riscv-opcodes. */
@@ -27,4 +56,5 @@
 #define __ML_BOOL _Bool
 #endif
 __ML_BUILTINS
+#endif
 #endif

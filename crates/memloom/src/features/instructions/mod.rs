@@ -78,6 +78,7 @@ pub fn add_emulator(plan: &mut Plan, additions: &mut Additions) {
         let instructions = plan.instructions.get_or_insert_default();
         if !std::mem::replace(&mut instructions.is_emulated, true) {
             additions.sources.extend(EMULATOR.map(|(name, text)| (name.into(), text.into())));
+            additions.for_clang.push("-D__ML_EMULATED".to_owned());
             additions.convention.push_str("emulated");
         }
     }
@@ -122,5 +123,13 @@ fn check(new: &Instruction, earlier: &[Instruction], plan: &Plan) -> Result<()> 
         plan.encoding.is_none() || new.declared.memory == Memory::None,
         "it cannot be combined with encoded memory, since it would reach memory without the codec"
     );
+    let has_hook = |policy: &&Policy| policy.defines("ml_on_load") || policy.defines("ml_on_store");
+    if let Some(policy) = plan.policies.iter().find(has_hook) {
+        ensure!(
+            new.declared.memory != Memory::Elsewhere,
+            "it cannot be combined with the hooks of {}, which see an instruction only if it always reaches just one place: rs1 plus its offset",
+            policy.name
+        );
+    }
     Ok(())
 }
