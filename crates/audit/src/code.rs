@@ -8,7 +8,9 @@ use crate::image::{Extent, Image, Mapping};
 use crate::memory_map::MemoryMap;
 use crate::{Content, Line};
 use memloom_records::Claim;
-use memloom_riscv::{Format, Instruction, Isa, Op, Register, decode};
+use memloom_riscv::{Format, Instruction, Isa, Op, Register, custom, decode};
+use rustc_hash::FxHashMap;
+use memloom_records::instructions::Memory;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -126,6 +128,12 @@ pub(crate) enum Arrival {
     Entry,
 }
 
+/// An instruction that the program's records declare.
+pub(crate) struct Custom {
+    pub writes: Option<Register>,
+    pub is_access: bool,
+}
+
 /// `lines`, `controls` and `arrivals` are parallel.
 #[derive(Default)]
 pub(crate) struct Code {
@@ -136,6 +144,8 @@ pub(crate) struct Code {
     starts: Vec<(Range<u32>, Vec<u32>)>,
     /// The lines, none of which decodes, that are loads and stores of the vector extension.
     pub vector_accesses: Vec<usize>,
+    /// By line, none of which decodes.
+    pub customs: FxHashMap<usize, Custom>,
 }
 
 impl Code {
@@ -182,7 +192,11 @@ impl Code {
             } else if let Some((instruction, length)) = decoder.decode(bytes) {
                 (Content::Instruction(instruction), length)
             } else {
-                if is_vector_access(bytes) {
+                let word = bytes.first_chunk().copied().map(u32::from_le_bytes);
+                if let Some(found) = word.and_then(|it| custom::decode(&image.instructions, it)) {
+                    let is_access = found.declared.memory != Memory::None;
+                    self.customs.insert(self.lines.len(), Custom { writes: found.writes(), is_access });
+                } else if is_vector_access(bytes) {
                     self.vector_accesses.push(self.lines.len());
                 }
                 (

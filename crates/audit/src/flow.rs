@@ -50,7 +50,11 @@ fn facts_at_entry(map: &MemoryMap) -> Facts {
 
 fn transfer(code: &Code, map: &MemoryMap, index: usize, facts: &mut Facts) {
     let line = &code.lines[index];
-    let Some(instruction) = line.instruction() else { return forget_all_but_gp(facts) };
+    let Some(instruction) = line.instruction() else {
+        let Some(custom) = code.customs.get(&index) else { return forget_all_but_gp(facts) };
+        facts.apply(crate::code::NOP, line.address);
+        return custom.writes.into_iter().for_each(|written| facts.forget(written));
+    };
     facts.apply(instruction, line.address);
     match instruction.op {
         Op::Jal | Op::Jalr if code.controls[index].boots(map) => *facts = facts_at_entry(map),

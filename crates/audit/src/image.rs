@@ -2,6 +2,7 @@
 
 use crate::memory_map::MemoryMap;
 use crate::{Error, Function};
+use memloom_records::instructions::{Declared, INSTRUCTIONS_SECTION};
 use memloom_records::{Claim, Layout, Record, SITES_SECTION, STAMP_SECTION, Stamp, symbols};
 use memloom_riscv::{Isa, Xlen};
 use object::elf::{
@@ -77,6 +78,7 @@ pub(crate) struct Image<'a> {
     /// Without those of dropped code, and in order of address.
     pub records: Vec<Record>,
     pub stamps: Vec<Stamp>,
+    pub instructions: Vec<Declared>,
     /// `None` for a plain build.
     pub map: Option<MemoryMap>,
 }
@@ -188,6 +190,7 @@ impl<'a> Image<'a> {
             mappings: Vec::new(),
             records,
             stamps,
+            instructions: Declared::parse_all(section_named(&elf, INSTRUCTIONS_SECTION)?)?,
             map: None,
         };
         let named = image.read_symbols(&elf)?;

@@ -72,7 +72,10 @@ impl Judgement {
             Mark { class: is_access.then_some(Class::Missed), ..Mark::default() }
         };
         let mut marks: Vec<_> = code.lines.iter().enumerate().map(mark).collect();
-        code.vector_accesses.iter().for_each(|&line| marks[line].class = Some(Class::Missed));
+        let customs = code.customs.iter().filter(|(_, custom)| custom.is_access);
+        for &line in customs.map(|(line, _)| line).chain(&code.vector_accesses) {
+            marks[line].class = Some(Class::Missed);
+        }
         Self { marks, encoded_sites: Vec::new(), problems: Vec::new() }
     }
 
@@ -202,10 +205,15 @@ impl Judgement {
     }
 
     fn report_the_rest(&mut self, code: &Code, is_woven: bool) {
-        for (line, mark) in
-            code.lines.iter().zip(&self.marks).filter(|(_, mark)| !mark.is_explained)
-        {
+        for (index, (line, mark)) in code.lines.iter().zip(&self.marks).enumerate() {
             let reason = match line.content {
+                _ if mark.is_explained => continue,
+                Content::Undecodable if let Some(custom) = code.customs.get(&index) => {
+                    if !custom.is_access {
+                        continue;
+                    }
+                    "a custom instruction that reaches memory, which cannot be encoded"
+                }
                 Content::Undecodable if mark.class.is_some() => {
                     "a vector access, which cannot be encoded"
                 }

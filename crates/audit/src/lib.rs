@@ -16,10 +16,11 @@
 //! | `plain_data` | what is left out of protection, and whether it lies clear of the cells |
 //! | `judge` | each instruction's class, and the problems |
 //!
-//! Five things are assumed: that the runtime's bounds and its reference functions are what their
+//! Six things are assumed: that the runtime's bounds and its reference functions are what their
 //! symbols say, that its boot routine prepares `gp` and memory before they are used, that calls
 //! follow the calling convention, that indirect jumps land only where the program has an entry,
-//! and that an access without a range check is not given an address that needs one.
+//! that a custom instruction does what its record declares, and that an access without a range check
+//! is not given an address that needs one.
 
 #![forbid(unsafe_code)]
 

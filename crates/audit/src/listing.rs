@@ -36,7 +36,7 @@ pub enum Content {
     Instruction(Instruction),
     /// Bytes that control does not reach, marked as data by a symbol.
     Data,
-    /// Code that is no instruction of the table, or that the program's core lacks.
+    /// Code that is no instruction of the table, such as a custom one, or that the core lacks.
     Undecodable,
 }
 

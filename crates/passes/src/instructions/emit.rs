@@ -4,7 +4,7 @@ use memloom_llvm::ir::{Builder, InlineAssembly, Opcode, Shape, Value};
 use memloom_plan::instructions::{Instruction, Type};
 use memloom_records::instructions::{Access, Immediate, Memory, Operand, RegisterField};
 
-/// On the call: which argument is the base, the offset, and the access.
+/// On the call: which argument is the base, the offset, the access, and whether that is plain.
 const ACCESS: &str = "memloom-access";
 
 /// The low `bits` of a constant as a value of this field, with or without a sign.
@@ -142,16 +142,27 @@ pub fn emit_extending<'a>(
     }
     call.add_call_attribute("nounwind");
     if let Some((access, (index, offset))) = access.zip(base) {
-        call.set_call_text(ACCESS, &serde_json::json!((index, offset, access)).to_string());
+        call.set_call_text(ACCESS, &serde_json::json!((index, offset, access, meaning.is_plain_access)).to_string());
     }
     Ok(call)
 }
 
-/// If [`emit`] made this call, and it reaches memory: the base, the offset from that, and how.
-pub fn access_of(call: Value) -> Option<(Value, i64, Access)> {
-    let (index, offset, access): (usize, _, _) =
-        serde_json::from_str(&call.call_text(ACCESS)?).ok()?;
-    Some((*call.arguments().get(index)?, offset, access))
+/// What a call that [`emit`] made does to memory.
+pub struct CustomAccess<'a> {
+    pub base: Value<'a>,
+    pub offset: i64,
+    pub access: Access,
+    /// If it moves a register's low bits as they are: that register.
+    pub value: Option<Value<'a>>,
+}
+
+pub fn access_of(call: Value) -> Option<CustomAccess> {
+    let facts = serde_json::from_str(&call.call_text(ACCESS)?).ok()?;
+    let (base, offset, access, is_plain): (usize, _, Access, bool) = facts;
+    let mut arguments = call.arguments();
+    let base = (base < arguments.len()).then(|| arguments.remove(base))?;
+    let value = if access.loads { Some(call) } else { arguments.pop() };
+    Some(CustomAccess { base, offset, access, value: value.filter(|_| is_plain) })
 }
 
 #[derive(Default)]

@@ -7,7 +7,7 @@ mod meaning;
 mod pattern;
 mod traps;
 
-pub use emit::{access_of, emit};
+pub use emit::{CustomAccess, access_of, emit};
 pub use meaning::survey;
 
 use memloom_llvm::ir::{self, Module, Opcode};
