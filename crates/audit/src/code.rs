@@ -8,9 +8,9 @@ use crate::image::{Extent, Image, Mapping};
 use crate::memory_map::MemoryMap;
 use crate::{Content, Line};
 use memloom_records::Claim;
+use memloom_records::instructions::Memory;
 use memloom_riscv::{Format, Instruction, Isa, Op, Register, custom, decode};
 use rustc_hash::FxHashMap;
-use memloom_records::instructions::Memory;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -195,7 +195,8 @@ impl Code {
                 let word = bytes.first_chunk().copied().map(u32::from_le_bytes);
                 if let Some(found) = word.and_then(|it| custom::decode(&image.instructions, it)) {
                     let is_access = found.declared.memory != Memory::None;
-                    self.customs.insert(self.lines.len(), Custom { writes: found.writes(), is_access });
+                    self.customs
+                        .insert(self.lines.len(), Custom { writes: found.writes(), is_access });
                 } else if is_vector_access(bytes) {
                     self.vector_accesses.push(self.lines.len());
                 }

@@ -13,6 +13,7 @@ mod program;
 mod script;
 mod sizes;
 mod stamps;
+mod trap_handlers;
 mod user_script;
 
 use crate::architecture::Libraries;
@@ -106,6 +107,9 @@ fn serve(request: &Request, arguments: Vec<OsString>) -> Result<()> {
     let outcome = build(request, &mut command, &linker);
     linker.show_messages();
     let mut program = outcome?;
+    if request.prepared.is_some() && !command.is_relocatable {
+        trap_handlers::check(&program, &command.output)?;
+    }
     if let Some(option) = command.strips {
         let file = linker.provide("stripped", &program)?;
         tools::run(tools::STRIP.command()?.arg(option).arg(&file))?;

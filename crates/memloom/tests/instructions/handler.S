@@ -13,7 +13,9 @@ handler:
   sw x\n, 4 * \n(sp)
   .endr
   call on_trap
+#ifndef UNAWARE
   ML_TRAP_RESTORE
+#endif
   .irp n, CALLER_SAVED
   lw x\n, 4 * \n(sp)
   .endr

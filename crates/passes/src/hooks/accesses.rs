@@ -2,7 +2,7 @@
 
 use super::pieces::is_one_piece;
 use super::report::{Place, Reporter, Site};
-use super::{atomics, lanes, ranges, variadic};
+use super::{atomics, custom, lanes, ranges, variadic};
 use memloom_llvm::ir::{Block, Function, Module, Opcode, Shape, Value};
 use memloom_plan::Platform;
 use memloom_records::Source;
@@ -91,6 +91,9 @@ impl<'a> Access<'_, 'a> {
         for (original, of) in call.copied_arguments() {
             let place = self.before();
             self.range(place, 0, original, place.word(self.module.stride_of(of)));
+        }
+        if let Some(made) = crate::instructions::access_of(call) {
+            return custom::report(self, made);
         }
         if let Some([text, constraints]) = call.called_assembly() {
             if !text.trim().is_empty() && constraints.contains('*') && self.is_wanted() {

@@ -1,22 +1,22 @@
 //! The accesses of custom instructions.
 
-use super::report::{Place, Reporter, Site};
+use super::accesses::Access;
+use super::report::{Place, Site};
 use crate::instructions::CustomAccess;
-use memloom_llvm::ir::Value;
 use memloom_records::Source;
 
 /// Where no register shows a value, a load beside the instruction reads it.
-pub fn report<'a>(reporter: &mut Reporter<'a>, call: Value<'a>, custom: CustomAccess<'a>) {
+pub fn report<'a>(call: &mut Access<'_, 'a>, custom: CustomAccess<'a>) {
     let CustomAccess { base, offset, access, value } = custom;
-    let of = reporter.module.integer_type(8 * u32::from(access.bytes));
-    let address = reporter.before(call).offset(base, offset as u64);
+    let of = call.module.integer_type(8 * u32::from(access.bytes));
+    let address = call.before().offset(base, offset as u64);
     let read = |site: &Site<'a>, place: Place<'a>| {
         site.needs_value().then(|| place.builder().freeze(place.builder().load(of, address, 1)))
     };
     let low = |place: Place<'a>| value.map(|value| place.builder().resize(value, of, false));
-    let load = access.loads.then(|| reporter.site(call, 0)).flatten();
-    let store = access.stores.then(|| reporter.site(call, Source::STORE)).flatten();
-    let (before, behind) = (reporter.before(call), reporter.behind(call));
+    let load = access.loads.then(|| call.site(0, base)).flatten();
+    let store = access.stores.then(|| call.site(Source::STORE, base)).flatten();
+    let (before, behind) = (call.before(), call.behind());
 
     // Both values are read before any hook runs.
     let loaded = load.as_ref().and_then(|site| low(behind).or_else(|| read(site, before)));

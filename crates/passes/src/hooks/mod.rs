@@ -5,6 +5,7 @@
 
 mod accesses;
 mod atomics;
+mod custom;
 pub mod guard;
 mod lanes;
 mod pieces;

@@ -142,7 +142,10 @@ pub fn emit_extending<'a>(
     }
     call.add_call_attribute("nounwind");
     if let Some((access, (index, offset))) = access.zip(base) {
-        call.set_call_text(ACCESS, &serde_json::json!((index, offset, access, meaning.is_plain_access)).to_string());
+        call.set_call_text(
+            ACCESS,
+            &serde_json::json!((index, offset, access, meaning.is_plain_access)).to_string(),
+        );
     }
     Ok(call)
 }

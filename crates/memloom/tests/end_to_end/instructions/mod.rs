@@ -36,7 +36,9 @@ pub fn trials() -> Vec<Trial> {
 /// A function's instructions, compressed or not.
 fn words(elf: &Elf, function: &str) -> Result<Vec<u32>> {
     let (mut bytes, mut words) = (elf.contents(elf.symbol(function)?)?, Vec::new());
-    while let Some(word) = bytes.first().and_then(|low| bytes.split_off(..if low & 3 == 3 { 4 } else { 2 })) {
+    while let Some(word) =
+        bytes.first().and_then(|low| bytes.split_off(..if low & 3 == 3 { 4 } else { 2 }))
+    {
         words.push(word.iter().rfold(0, |word, &byte| word << 8 | u32::from(byte)));
     }
     Ok(words)
@@ -49,22 +51,35 @@ fn with_opcode(elf: &Elf, function: &str, opcode: u32) -> Result<Vec<u32>> {
 fn expect_output(sandbox: &Sandbox, arguments: &str, expected: &str) -> Result<Elf> {
     let elf = sandbox.build(arguments, "program")?;
     let output = sandbox.qemu("program").with_instruction_clock().run()?;
-    ensure!(output.succeeded() && output.stdout == expected, "`{arguments}`: expected\n{expected}but {output}");
+    ensure!(
+        output.succeeded() && output.stdout == expected,
+        "`{arguments}`: expected\n{expected}but {output}"
+    );
     Ok(elf)
 }
 
 fn every_triple_is_one_sladdi(sandbox: &Sandbox) -> Result<()> {
-    let builds = [("-O0", 2), ("-O2 -DUNROLL=1", 2), ("-O2 -DUNROLL=8", 16), ("-O2 -DUNROLL=1000", 2000)];
-    for (target, (flags, triples)) in ["", RV64].into_iter().flat_map(|it| builds.map(|build| (it, build))) {
+    let builds =
+        [("-O0", 2), ("-O2 -DUNROLL=1", 2), ("-O2 -DUNROLL=8", 16), ("-O2 -DUNROLL=1000", 2000)];
+    for (target, (flags, triples)) in
+        ["", RV64].into_iter().flat_map(|it| builds.map(|build| (it, build)))
+    {
         let arguments = format!("{target} {flags} --policy=sladdi instructions/arrays.c");
         let elf = expect_output(sandbox, &arguments, "right\n")?;
         let all = words(&elf, "step")?;
         let is_halfword_access = |word: &&u32| matches!(*word & 0x707f, 0x1003 | 0x5003 | 0x1023);
         let fused = with_opcode(&elf, "step", 0x0b)?.len();
         ensure!(fused == triples, "`{arguments}` gives {fused} sladdi");
-        ensure!(!all.iter().any(|word| is_halfword_access(&word)), "`{arguments}` leaves an access");
+        ensure!(
+            !all.iter().any(|word| is_halfword_access(&word)),
+            "`{arguments}` leaves an access"
+        );
         // With the offsets folded, little else is left.
-        ensure!(flags == "-O0" || all.len() <= triples + 14, "`{arguments}` takes {} instructions", all.len());
+        ensure!(
+            flags == "-O0" || all.len() <= triples + 14,
+            "`{arguments}` takes {} instructions",
+            all.len()
+        );
     }
     Ok(())
 }
@@ -88,10 +103,14 @@ fn expect_fusion(sandbox: &Sandbox, file: &str, policies: &str) -> Result<()> {
             let (place, remark) = line.strip_prefix(file)?.split_once(": remark: ")?;
             Some((place.split(':').nth(1)?.parse().ok()?, remark.split_once(" [-Rpass")?.0))
         });
-        let found: BTreeSet<(u32, &str)> =
-            found.filter(|(line, text)| cases.contains(line) && !text.contains("never fused")).collect();
+        let found: BTreeSet<(u32, &str)> = found
+            .filter(|(line, text)| cases.contains(line) && !text.contains("never fused"))
+            .collect();
         let differences: Vec<_> = expected.symmetric_difference(&found).collect();
-        ensure!(differences.is_empty(), "with {flags}, these are only expected or only found: {differences:#?}");
+        ensure!(
+            differences.is_empty(),
+            "with {flags}, these are only expected or only found: {differences:#?}"
+        );
 
         sandbox.build(&common, "plain")?;
         sandbox.qemu("fused").run()?.expect_same_as(&sandbox.qemu("plain").succeed()?)?;
@@ -119,14 +138,20 @@ fn builtins_do_what_their_functions_say(sandbox: &Sandbox) -> Result<()> {
 fn encodings_are_those_of_llvm_mc(sandbox: &Sandbox) -> Result<()> {
     let cases = [
         ("uint8_t", "uint8_t a, uint8_t b", "average(a, b)", "r 0x7b, 0, 0x41, a0, a0, a1"),
-        ("ml_word", "ml_word a, ml_word b, ml_word c", "madd(c, a, b)", "r4 0x5b, 0, 0, a0, a2, a0, a1"),
+        (
+            "ml_word",
+            "ml_word a, ml_word b, ml_word c",
+            "madd(c, a, b)",
+            "r4 0x5b, 0, 0, a0, a2, a0, a1",
+        ),
         ("intptr_t", "intptr_t a", "clamp(a, -2048)", "i 0x7b, 1, a0, a0, -2048"),
         ("int", "char *p", "load_byte(p - 5)", "i 0x7b, 2, a0, -5(a0)"),
         ("void", "int *p, int v", "store_word(p + 511, v)", "s 0x7b, 3, a1, 2044(a0)"),
         ("void", "short *p", "sladdi(p - 3, -2)", "s 0x0b, 0, x30, -6(a0)"),
         ("uint32_t", "void", "count(0x81234)", "u 0x2b, a0, 0x81234"),
     ];
-    let (mut program, mut assembly) = ("#include <memloom.h>\nint main(void) {}\n".to_owned(), String::new());
+    let (mut program, mut assembly) =
+        ("#include <memloom.h>\nint main(void) {}\n".to_owned(), String::new());
     for (index, (result, parameters, call, expected)) in cases.iter().enumerate() {
         program += &format!("{result} f{index}({parameters}) {{ return __builtin_ml_{call}; }}\n");
         assembly += &format!(".insn {expected}\n");
@@ -136,7 +161,8 @@ fn encodings_are_those_of_llvm_mc(sandbox: &Sandbox) -> Result<()> {
     sandbox.run("llvm-mc-22 --triple=riscv32 --filetype=obj expected.s -o expected.o")?;
     sandbox.run("llvm-objcopy-22 -O binary -j .text expected.o expected.bin")?;
     let expected = sandbox.read("expected.bin")?;
-    let arguments = format!("-O2 {FORMS} {ARITHMETIC} --policy=sladdi -Wl,--no-gc-sections program.c");
+    let arguments =
+        format!("-O2 {FORMS} {ARITHMETIC} --policy=sladdi -Wl,--no-gc-sections program.c");
     let elf = sandbox.build(&arguments, "program")?;
     for (index, case) in cases.iter().enumerate() {
         let expected = u32::from_le_bytes(*expected.as_chunks().0.get(index).context("too few")?);
@@ -150,7 +176,8 @@ fn hooks_see_custom_accesses(sandbox: &Sandbox) -> Result<()> {
     const EXPECTED: &str = "load 6+2 fffe line 24\nstore 6+2 3 line 24\nload 8+1 fd line 25\n\
         store 0+4 fffffffd line 25\nstore 0+4 0 line 26\n";
     for flags in ["-O0", "-O2", RV64] {
-        let arguments = format!("{flags} --policy=sladdi --policy=instructions/hooked.c instructions/hooked.c");
+        let arguments =
+            format!("{flags} --policy=sladdi --policy=instructions/hooked.c instructions/hooked.c");
         let elf = expect_output(sandbox, &arguments, EXPECTED)?;
         ensure!(with_opcode(&elf, "work", 0x0b)?.len() == 1, "`{arguments}` has no sladdi");
     }
@@ -183,13 +210,15 @@ fn arithmetic_works_on_encoded_memory(sandbox: &Sandbox) -> Result<()> {
     let common = "-O2 -fforce-enable-int128 instructions/fusion.c";
     sandbox.build(common, "plain")?;
     let expected = sandbox.qemu("plain").succeed()?.stdout;
-    let elf = expect_output(sandbox, &format!("{common} {ARITHMETIC} --policy=duplicate"), &expected)?;
+    let elf =
+        expect_output(sandbox, &format!("{common} {ARITHMETIC} --policy=duplicate"), &expected)?;
     ensure!(with_opcode(&elf, "left", 0x5b)?.len() == 1, "nothing is fused");
     sandbox.expect_clean_audit("program").map(drop)
 }
 
 fn the_audit_knows_custom_accesses(sandbox: &Sandbox) -> Result<()> {
-    let arguments = format!("-O2 -fforce-enable-int128 --policy=sladdi {ARITHMETIC} instructions/fusion.c");
+    let arguments =
+        format!("-O2 -fforce-enable-int128 --policy=sladdi {ARITHMETIC} instructions/fusion.c");
     let address = sandbox.build(&arguments, "program")?.address("up")?;
     let output = sandbox.tool("audit --json program").run()?.expect_status(1)?;
     let report: serde_json::Value = serde_json::from_str(&output.stdout)?;
@@ -197,14 +226,20 @@ fn the_audit_knows_custom_accesses(sandbox: &Sandbox) -> Result<()> {
     let mut reasons = problems.iter().map(|problem| problem.to_string());
     ensure!(!reasons.clone().any(|it| it.contains("audit knows")), "an instruction is unknown");
     ensure!(
-        reasons.any(|it| it.contains("a custom instruction that reaches memory") && it.contains("\"up\"")),
+        reasons
+            .any(|it| it.contains("a custom instruction that reaches memory")
+                && it.contains("\"up\"")),
         "the sladdi at {address:#x} is not listed"
     );
     Ok(())
 }
 
 fn link_time_optimisation_fuses(sandbox: &Sandbox) -> Result<()> {
-    let elf = expect_output(sandbox, "-O2 -flto -DUNROLL=1 --policy=sladdi instructions/arrays.c", "right\n")?;
+    let elf = expect_output(
+        sandbox,
+        "-O2 -flto -DUNROLL=1 --policy=sladdi instructions/arrays.c",
+        "right\n",
+    )?;
     ensure!(with_opcode(&elf, "step", 0x0b)?.len() == 2, "nothing is fused");
     Ok(())
 }
