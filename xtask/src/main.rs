@@ -4,6 +4,7 @@
 
 mod bench;
 mod demo;
+mod fusion;
 mod packages;
 mod soak;
 mod variant;

@@ -24,6 +24,10 @@ impl Variant {
         Self { name: "plain".to_owned(), needs_alignment: false, options: Vec::new() }
     }
 
+    pub fn with_options(name: &str, options: Vec<String>) -> Self {
+        Self { name: name.to_owned(), needs_alignment: false, options }
+    }
+
     /// Each policy, given by its name or its file, in each layout.
     pub fn protected(policies: &[&str], layouts: &[&str]) -> Vec<Self> {
         let mut variants: Vec<Self> = Vec::new();

@@ -19,13 +19,17 @@ pub fn cases(seeds: Vec<u32>, settings: &[Setting], directory: &Path) -> Result<
     seeds.into_par_iter().map(|seed| generate(seed, settings, directory)).collect()
 }
 
+pub fn is_for_gcc(seed: u32) -> bool {
+    seed.is_multiple_of(GCC_SHARE)
+}
+
 /// The seed picks program, compiler and setting, so adding `--seed S --count 1` repeats a case.
 fn generate(seed: u32, settings: &[Setting], directory: &Path) -> Result<Case> {
     let path = directory.join(format!("seed-{seed}.c"));
     let csmith = Tool::new("csmith").current_dir(directory);
     csmith.args(["--no-argc", "--seed", &seed.to_string(), "--output"]).arg(&path).succeed()?;
 
-    let (compiler, source) = if seed.is_multiple_of(GCC_SHARE) {
+    let (compiler, source) = if is_for_gcc(seed) {
         ("gcc", Source::FileForGcc(path))
     } else {
         ("clang", Source::File(path))

@@ -4,6 +4,8 @@ use memloom_llvm::ir::{Builder, InlineAssembly, Opcode, Shape, Value};
 use memloom_plan::instructions::{Instruction, Type};
 use memloom_records::instructions::{Access, Immediate, Memory, Operand, RegisterField};
 
+/// The assembly ends with a comment, which is the instruction's name.
+pub const BEFORE_NAME: &str = " # ";
 /// On the call: which argument is the base, the offset, the access, and whether that is plain.
 const ACCESS: &str = "memloom-access";
 
@@ -126,7 +128,7 @@ pub fn emit_extending<'a>(
         parts.constraints.push("~{memory}");
     }
     let assembly = InlineAssembly {
-        text: &format!("{} # {}", text.unwrap_or_else(|| parts.as_word()), declared.name),
+        text: &format!("{}{BEFORE_NAME}{}", text.unwrap_or_else(|| parts.as_word()), declared.name),
         constraints: &parts.constraints.join(","),
         has_side_effects: is_volatile
             || declared.has_state

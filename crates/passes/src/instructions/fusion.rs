@@ -5,6 +5,7 @@
 use super::emit::{Extension, emit_extending, fit};
 use super::matching::{Match, Matcher};
 use super::pattern::{self, operation};
+use super::traps::needs_order;
 use memloom_llvm::ir::{Aliases, Module, Opcode, Remark, Shape, Value};
 use memloom_plan::instructions::{Instruction, Instructions, Operator, Pattern, Returned, Type};
 use memloom_records::instructions::Operand;
@@ -107,7 +108,8 @@ impl<'a> Fuser<'a> {
         let Fusion { arguments, result, covered } = outcome?;
 
         let builder = self.module.build_before(root);
-        let call = emit_extending(&builder, instruction, &arguments, false, Extension::Any)?;
+        let call =
+            emit_extending(&builder, instruction, &arguments, needs_order(root), Extension::Any)?;
         remark(root, false, &format!("fused into `{}`", instruction.declared.name));
         result.inspect(|old| old.replace_uses_with(builder.resize(call, old.type_of(), false)));
         let mut unused: Vec<Value> = covered.iter().flat_map(|each| each.operands()).collect();

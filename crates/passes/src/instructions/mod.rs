@@ -11,9 +11,9 @@ pub use emit::{CustomAccess, access_of, emit};
 pub use meaning::survey;
 
 use memloom_llvm::ir::{self, Module, Opcode};
-use memloom_llvm::machine::Function;
+use memloom_llvm::machine::{Function, Operand};
 use memloom_plan::Plan;
-use memloom_plan::instructions::{BUILTIN_PREFIX, Instruction};
+use memloom_plan::instructions::{BUILTIN_PREFIX, Instruction, Type};
 
 pub fn before_optimisation(_module: &mut Module, _plan: &Plan) -> Result<(), String> {
     Ok(())
@@ -21,12 +21,11 @@ pub fn before_optimisation(_module: &mut Module, _plan: &Plan) -> Result<(), Str
 
 pub fn before_code_generation(module: &mut Module, plan: &Plan) -> Result<(), String> {
     let Some(instructions) = &plan.instructions else { return Ok(()) };
-    fusion::run(module, instructions);
-    instructions.all.iter().try_for_each(|instruction| replace_builtin(module, instruction))?;
     if instructions.is_emulated {
         traps::guard(module);
     }
-    Ok(())
+    fusion::run(module, instructions);
+    instructions.all.iter().try_for_each(|instruction| replace_builtin(module, instruction))
 }
 
 /// A meaning or the emulator that used an instruction would trap for ever.
@@ -50,7 +49,7 @@ fn replace_builtin(module: &Module, instruction: &Instruction) -> Result<(), Str
         {
             return Err(format!("`{name}` is an instruction, and has no address"));
         }
-        match emit(&module.build_before(call), instruction, &arguments, false) {
+        match emit(&module.build_before(call), instruction, &arguments, traps::needs_order(call)) {
             Ok(result) if result.type_of() != call.type_of() => {
                 call.error(&format!("`{name}` is declared with another type than in <memloom.h>"))
             }
@@ -62,7 +61,30 @@ fn replace_builtin(module: &Module, instruction: &Instruction) -> Result<(), Str
     Ok(())
 }
 
-pub fn after_selection(_function: &Function, _plan: &Plan) -> Result<(), String> {
+/// On RV64 a 32-bit result comes with its sign extended, which LLVM cannot know of inline assembly.
+pub fn after_selection(function: &Function, plan: &Plan) -> Result<(), String> {
+    let Some(instructions) = &plan.instructions else { return Ok(()) };
+    let Some((extend, copy)) = function.opcode("ADDIW").zip(function.opcode("COPY")) else {
+        return Ok(());
+    };
+    let is_extended = |source| {
+        let mut definition = function.definition(source)?;
+        while definition.facts().is_copy {
+            definition = function.definition(definition.operands()[1].register()?)?;
+        }
+        let Operand::Name(text, _) = *definition.operands().first()? else { return None };
+        let name = text.strip_prefix(".insn ")?.rsplit_once(emit::BEFORE_NAME)?.1;
+        Some(matches!(instructions.named(name)?.meaning.result?, Type::Integer { bits: 32, .. }))
+    };
+    let all = function.blocks().into_iter().flat_map(|block| block.instructions());
+    for extension in all.filter(|each| each.opcode() == extend) {
+        if let [_, Operand::Virtual { register, .. }, Operand::Number(0)] = extension.operands()[..]
+            && is_extended(register) == Some(true)
+        {
+            extension.remove_operand(2);
+            extension.set_opcode(copy);
+        }
+    }
     Ok(())
 }
 

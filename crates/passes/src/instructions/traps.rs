@@ -10,6 +10,7 @@ use memloom_records::instructions::{TRAP_FILTER, TRAP_RESTORE};
 
 const KEEP: &str = "__memloom_keep_trap_state";
 const INSTALL: &str = "__memloom_install_trap_handler";
+const ORDERED: &str = "memloom-orders-traps";
 const TRAP_REGISTERS: [(&str, u64); 4] =
     [("mepc", 0x341), ("mcause", 0x342), ("mtval", 0x343), ("mbadaddr", 0x343)];
 const STATUS: [(&str, u64); 1] = [("mstatus", 0x300)];
@@ -55,11 +56,13 @@ pub fn guard(module: &Module) {
         if function.value().name() == "main" {
             let first = all.iter().find(|each| each.opcode() != Some(Opcode::LLVMAlloca));
             first.inspect(|&&first| call_before(module, first, INSTALL));
+            function.set_text_attribute(ORDERED, "");
         }
         let is_handler = is_handler(function);
         if !is_handler && !all.iter().any(|&each| names(each, &TRAP_REGISTERS)) {
             continue;
         }
+        function.set_text_attribute(ORDERED, "");
         for each in all {
             if names(each, &TRAP_REGISTERS) || names(each, &STATUS) {
                 call_before(module, each, TRAP_RESTORE);
@@ -69,6 +72,11 @@ pub fn guard(module: &Module) {
             }
         }
     }
+}
+
+/// Whether an instruction here must stay on its side of what [`guard`] has added.
+pub fn needs_order(place: Value) -> bool {
+    place.block().is_some_and(|block| block.function().text_attribute(ORDERED).is_some())
 }
 
 /// Ahead of the prologue, where every register is still the trapped code's.

@@ -22,10 +22,10 @@ pub fn trials() -> Vec<Trial> {
         other_shapes_fuse,
         builtins_do_what_their_functions_say,
         encodings_are_those_of_llvm_mc,
+        a_32_bit_result_is_not_extended_again,
         hooks_see_custom_accesses,
         own_trap_handlers_keep_working,
         other_illegal_instructions_still_fail,
-        arithmetic_works_on_encoded_memory,
         the_audit_knows_custom_accesses,
         link_time_optimisation_fuses,
     ];
@@ -172,6 +172,13 @@ fn encodings_are_those_of_llvm_mc(sandbox: &Sandbox) -> Result<()> {
     Ok(())
 }
 
+fn a_32_bit_result_is_not_extended_again(sandbox: &Sandbox) -> Result<()> {
+    let arguments = format!("-O2 {RV64} {ARITHMETIC} instructions/fusion.c");
+    let found = words(&sandbox.build(&arguments, "program")?, "leftwards")?;
+    ensure!(found.len() == 2, "expected rotxor and ret, but found {found:x?}");
+    Ok(())
+}
+
 fn hooks_see_custom_accesses(sandbox: &Sandbox) -> Result<()> {
     const EXPECTED: &str = "load 6+2 fffe line 24\nstore 6+2 3 line 24\nload 8+1 fd line 25\n\
         store 0+4 fffffffd line 25\nstore 0+4 0 line 26\n";
@@ -186,8 +193,7 @@ fn hooks_see_custom_accesses(sandbox: &Sandbox) -> Result<()> {
 
 fn own_trap_handlers_keep_working(sandbox: &Sandbox) -> Result<()> {
     let in_assembly = "-O2 -DIN_ASSEMBLY instructions/handler.S";
-    let encoded = "-O2 --policy=duplicate";
-    for flags in ["-O0", "-O2 -DVECTORED", &format!("-O2 {RV64}"), in_assembly, encoded] {
+    for flags in ["-O0", "-O2 -DVECTORED", &format!("-O2 {RV64}"), in_assembly] {
         let arguments = format!("{flags} {ARITHMETIC} instructions/traps.c");
         let elf = expect_output(sandbox, &arguments, "2001 2000 1 1 1\n")?;
         ensure!(with_opcode(&elf, "count", 0x5b)?.len() == 1, "`{arguments}` has no madd");
@@ -204,16 +210,6 @@ fn other_illegal_instructions_still_fail(sandbox: &Sandbox) -> Result<()> {
         ensure!(output.stdout.contains("mcause:   0x00000002"), "{output}");
     }
     Ok(())
-}
-
-fn arithmetic_works_on_encoded_memory(sandbox: &Sandbox) -> Result<()> {
-    let common = "-O2 -fforce-enable-int128 instructions/fusion.c";
-    sandbox.build(common, "plain")?;
-    let expected = sandbox.qemu("plain").succeed()?.stdout;
-    let elf =
-        expect_output(sandbox, &format!("{common} {ARITHMETIC} --policy=duplicate"), &expected)?;
-    ensure!(with_opcode(&elf, "left", 0x5b)?.len() == 1, "nothing is fused");
-    sandbox.expect_clean_audit("program").map(drop)
 }
 
 fn the_audit_knows_custom_accesses(sandbox: &Sandbox) -> Result<()> {
