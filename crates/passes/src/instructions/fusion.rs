@@ -29,21 +29,30 @@ pub fn run(module: &mut Module, instructions: &Instructions) {
     module.each_with_aliases(super::is_program_code, |module, aliases| {
         let roots: Vec<Value> = aliases.function().instructions().collect();
         let fuser = Fuser { module, aliases };
+        let mut remarks = Vec::new();
         // From the end, so that the largest piece is tried first.
         for root in roots.into_iter().rev().filter(|root| root.block().is_some()) {
-            let mut obstacles = Vec::new();
-            let is_fused = patterns.iter().any(|&(instruction, pattern)| {
-                let outcome = fuser.fuse(instruction, pattern, root);
-                outcome.map_err(|why| obstacles.extend(why.map(|why| (instruction, why)))).is_ok()
-            });
-            for (instruction, why) in obstacles.into_iter().filter(|_| !is_fused) {
-                remark(
-                    root,
-                    true,
-                    &format!("not fused into `{}`: {why}", instruction.declared.name),
-                );
+            let earlier = remarks.len();
+            for &(instruction, pattern) in &patterns {
+                let name = &instruction.declared.name;
+                match fuser.fuse(instruction, pattern, root) {
+                    Ok(call) => {
+                        remarks.truncate(earlier);
+                        remarks.push((call, false, format!("fused into `{name}`")));
+                        break;
+                    }
+                    Err(Some(why)) => {
+                        remarks.push((root, true, format!("not fused into `{name}`: {why}")))
+                    }
+                    Err(None) => {}
+                }
             }
         }
+        remarks.retain(|(at, ..)| at.block().is_some());
+        remarks.sort_by_cached_key(|(at, ..)| {
+            at.locations().first().map(|it| (it.file, it.line, it.column))
+        });
+        remarks.iter().for_each(|(at, is_missed, message)| remark(*at, *is_missed, message));
     });
 }
 
@@ -78,13 +87,13 @@ struct Fusion<'a> {
 }
 
 impl<'a> Fuser<'a> {
-    /// The error has the first obstacle, if anything matched.
+    /// Returns the instruction. The error has the first obstacle, if anything matched.
     fn fuse(
         &self,
         instruction: &Instruction,
         pattern: &Pattern,
         root: Value<'a>,
-    ) -> Result<(), Option<String>> {
+    ) -> Result<Value<'a>, Option<String>> {
         // What is cut short gets its own turn, unless it is too wide for the instruction.
         if let (Pattern::Computes(term), Some((Operator::Truncate, whole))) =
             (pattern, operation(root))
@@ -110,7 +119,6 @@ impl<'a> Fuser<'a> {
         let builder = self.module.build_before(root);
         let call =
             emit_extending(&builder, instruction, &arguments, needs_order(root), Extension::Any)?;
-        remark(root, false, &format!("fused into `{}`", instruction.declared.name));
         result.inspect(|old| old.replace_uses_with(builder.resize(call, old.type_of(), false)));
         let mut unused: Vec<Value> = covered.iter().flat_map(|each| each.operands()).collect();
         covered.into_iter().filter(|each| each.block().is_some()).for_each(Value::erase);
@@ -122,7 +130,7 @@ impl<'a> Fuser<'a> {
                 value.erase();
             }
         }
-        Ok(())
+        Ok(call)
     }
 
     fn check(
