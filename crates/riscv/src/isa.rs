@@ -9,6 +9,7 @@ pub enum Xlen {
 }
 
 impl Xlen {
+    #[inline]
     pub const fn bytes(self) -> u8 {
         match self {
             Self::Rv32 => 4,

@@ -34,14 +34,17 @@ impl Register {
     }
 
     /// The register named by the low five bits.
+    #[inline]
     pub const fn from_field(bits: u32) -> Self {
         Self((bits & 31) as u8)
     }
 
+    #[inline]
     pub const fn number(self) -> u8 {
         self.0
     }
 
+    #[inline]
     pub const fn index(self) -> usize {
         (self.0 & 31) as usize
     }

@@ -1,12 +1,12 @@
 //! Values of 1 to 8 bytes, held in a `u64`.
 
 #[inline(always)]
-pub(crate) fn truncate(value: u64, bytes: u8) -> u64 {
+pub fn truncate(value: u64, bytes: u8) -> u64 {
     value & u64::MAX >> (64 - 8 * bytes)
 }
 
 #[inline(always)]
-pub(crate) fn sign_extend(value: u64, bytes: u8) -> i64 {
+pub fn sign_extend(value: u64, bytes: u8) -> i64 {
     (value << (64 - 8 * bytes)) as i64 >> (64 - 8 * bytes)
 }
 

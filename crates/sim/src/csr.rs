@@ -12,11 +12,14 @@ const TRAP_STATE: u64 = INTERRUPTS_ENABLED | INTERRUPTS_WERE_ENABLED | PREVIOUS_
 /// A, C, D, F and M, as `misa` shows them.
 const EXTENSIONS: u64 = 0x102d;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct ControlRegisters {
     isa: Isa,
     status: u64,
-    interrupt_enable: u64,
+    pub interrupt_enable: u64,
+    /// `mip` and `time`, which the board keeps up to date.
+    pub interrupts_pending: u64,
+    pub ticks: u64,
     trap_vector: u64,
     scratch: u64,
     exception_pc: u64,
@@ -24,8 +27,19 @@ pub(crate) struct ControlRegisters {
     trap_value: u64,
     pub float_flags: u8,
     pub rounding_mode: u8,
-    /// Every instruction takes one cycle and one tick, so this is also `cycle` and `time`.
+    /// Every instruction takes one cycle, so this is also `cycle`.
     pub retired: u64,
+}
+
+/// `satp`, delegation, `mcounteren` and physical memory protection. Start-up code often sets them,
+/// and the specification lets them be zero for good.
+fn is_for_lower_modes(number: u16) -> bool {
+    matches!(number, 0x180 | 0x302 | 0x303 | 0x306 | 0x3a0..=0x3a3 | 0x3b0..=0x3bf)
+}
+
+/// Whether a register shows the time, or decides when an interrupt comes.
+pub(crate) fn involves_time(number: u16) -> bool {
+    matches!(number, 0x304 | 0x344 | 0xb00..=0xcff)
 }
 
 impl ControlRegisters {
@@ -34,6 +48,8 @@ impl ControlRegisters {
             isa,
             status: FLOAT_STATE,
             interrupt_enable: 0,
+            interrupts_pending: 0,
+            ticks: 0,
             trap_vector: 0,
             scratch: 0,
             exception_pc: 0,
@@ -68,9 +84,13 @@ impl ControlRegisters {
             0x342 => self.cause,
             0x343 => self.trap_value,
             0x310 if is_narrow => 0,
-            0x344 | 0xf11..=0xf14 => 0,
-            0xb00 | 0xb02 | 0xc00..=0xc02 => self.retired,
-            0xb80 | 0xb82 | 0xc80..=0xc82 if is_narrow => self.retired >> 32,
+            0x344 => self.interrupts_pending,
+            0xf11..=0xf14 => 0,
+            _ if is_for_lower_modes(number) => 0,
+            0xb00 | 0xb02 | 0xc00 | 0xc02 => self.retired,
+            0xb80 | 0xb82 | 0xc80 | 0xc82 if is_narrow => self.retired >> 32,
+            0xc01 => self.ticks,
+            0xc81 if is_narrow => self.ticks >> 32,
             _ => return None,
         };
         Some(truncate(value, bytes))
@@ -97,9 +117,18 @@ impl ControlRegisters {
             0xb00 | 0xb02 => self.retired = self.retired >> 32 << 32 | value,
             0xb80 | 0xb82 => self.retired = value << 32 | self.retired & 0xffff_ffff,
             0x301 | 0x305 | 0x310 | 0x344 => {}
+            _ if is_for_lower_modes(number) => {}
             _ => return None,
         }
         Some(())
+    }
+
+    pub fn status(&self) -> u64 {
+        self.status
+    }
+
+    pub fn without_clocks(&self) -> Self {
+        Self { retired: 0, ticks: 0, interrupts_pending: 0, ..*self }
     }
 
     pub fn interrupts_enabled(&self) -> bool {
@@ -127,6 +156,12 @@ impl ControlRegisters {
 
     pub fn handler(&self) -> u64 {
         self.trap_vector & !3
+    }
+
+    /// Takes an interrupt that comes before the instruction at `pc`, and returns its handler.
+    pub fn enter_interrupt(&mut self, pc: u32, number: u32) -> u64 {
+        self.enter_trap(pc.into(), 1 << (8 * self.isa.xlen.bytes() - 1) | u64::from(number), 0);
+        self.handler().wrapping_add((self.trap_vector & 1) * 4 * u64::from(number))
     }
 
     pub fn enter_trap(&mut self, pc: u64, cause: u64, value: u64) {

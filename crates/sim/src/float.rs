@@ -2,7 +2,7 @@
 
 use crate::bits::{sign_extend, truncate};
 use crate::execute::{load, store};
-use crate::rounding::{Precision, Rounding};
+use crate::rounding::{INEXACT, Precision, Rounding};
 use crate::{Bus, Hart, Trap};
 use memloom_riscv::{Instruction, Op, Register};
 use rustc_apfloat::ieee::{Double, Quad, Single};
@@ -38,6 +38,7 @@ impl Hart {
             Op::FmvDX => Some(self.get(rs1)),
             Op::FmvXW => Some(sign_extend(self.get_float(rs1), 4) as u64),
             Op::FmvXD => Some(self.get_float(rs1)),
+            _ if let Some(bits) = self.compute_natively(instruction) => Some(bits),
             _ if op.is_double_precision() => self.compute::<Double, Single>(instruction),
             _ => self.compute::<Single, Double>(instruction),
         };
@@ -49,6 +50,46 @@ impl Hart {
             self.set(rd, result);
         }
         Ok(())
+    }
+
+    /// The usual case, which the host's own arithmetic gets right: rounding to nearest, a result
+    /// well within range, and an inexact flag that is raised already.
+    fn compute_natively(&self, instruction: Instruction) -> Option<u64> {
+        let Instruction { op, rs1, rs2, .. } = instruction;
+        let modes = (instruction.rounding_mode(), self.control.rounding_mode);
+        if !matches!(modes, (0, _) | (7, 0)) || self.control.float_flags & INEXACT == 0 {
+            return None;
+        }
+        let is_double = op.is_double_precision();
+        let number = |register: Register| match self.get_float(register) {
+            bits if is_double => f64::from_bits(bits),
+            bits if bits >> 32 == u32::MAX.into() => f32::from_bits(bits as u32).into(),
+            _ => f64::NAN,
+        };
+        let (left, right, addend) = (number(rs1), number(rs2), number(instruction.rs3()));
+        let fuse = |left: f64, addend: f64| match is_double {
+            true => left.mul_add(right, addend),
+            false => (left as f32).mul_add(right as f32, addend as f32).into(),
+        };
+        // A double has so many bits that rounding twice does not harm the first five.
+        let result = match op {
+            Op::FaddS | Op::FaddD => left + right,
+            Op::FsubS | Op::FsubD => left - right,
+            Op::FmulS | Op::FmulD => left * right,
+            Op::FdivS | Op::FdivD => left / right,
+            Op::FsqrtS | Op::FsqrtD => left.sqrt(),
+            Op::FmaddS | Op::FmaddD => fuse(left, addend),
+            Op::FmsubS | Op::FmsubD => fuse(left, -addend),
+            Op::FnmsubS | Op::FnmsubD => fuse(-left, addend),
+            Op::FnmaddS | Op::FnmaddD => fuse(-left, -addend),
+            _ => return None,
+        };
+        match is_double {
+            true => (result / 2.0).is_normal().then(|| result.to_bits()),
+            false => (result as f32 / 2.0)
+                .is_normal()
+                .then(|| u64::from((result as f32).to_bits()) | padding::<Single>()),
+        }
     }
 
     /// A number that lacks its padding reads as a NaN.

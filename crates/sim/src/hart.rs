@@ -27,8 +27,6 @@ pub struct Hart {
     pub(crate) control: ControlRegisters,
     /// The address and the value of the last `lr`.
     pub(crate) reservation: Option<(u32, u64)>,
-    /// The loads and the stores that pops and pushes have made.
-    pub(crate) stack_accesses: [u64; 2],
 }
 
 impl Hart {
@@ -41,7 +39,6 @@ impl Hart {
             float_registers: [0; 32],
             control: ControlRegisters::new(isa),
             reservation: None,
-            stack_accesses: [0; 2],
         }
     }
 
@@ -79,6 +76,22 @@ impl Hart {
 
     pub fn set_interrupts_enabled(&mut self, enabled: bool) {
         self.control.set_interrupts_enabled(enabled);
+    }
+
+    /// The value of `mstatus`.
+    pub fn status(&self) -> u64 {
+        self.control.status()
+    }
+
+    /// A bit for each integer register in which two harts differ. `None` if they differ in more,
+    /// other than in their clocks.
+    pub fn differences(&self, other: &Self) -> Option<u32> {
+        let is_alike = self.pc == other.pc
+            && self.float_registers == other.float_registers
+            && self.reservation == other.reservation
+            && self.control.without_clocks() == other.control.without_clocks();
+        let differs = |index: usize| u32::from(self.registers[index] != other.registers[index]);
+        is_alike.then(|| (0..32).fold(0, |set, index| set | differs(index) << index))
     }
 
     /// Executes the instruction at `pc` and returns it. After an error nothing has changed,
@@ -127,6 +140,7 @@ impl Hart {
             Xlen::Rv32 => self.execute_at::<4>(self.pc, bus, instruction, length)?,
             Xlen::Rv64 => self.execute_at::<8>(self.pc, bus, instruction, length)?,
         };
+        self.control.retired = self.control.retired.wrapping_add(1);
         Ok(())
     }
 }

@@ -3,24 +3,41 @@
 //! It executes all that `memloom-riscv` decodes, on both widths. Memory lies below 4 GiB.
 //!
 //! [`Hart`] is the core alone: it executes against any [`Bus`] and reports traps to its caller.
-//! [`run`] adds RAM, the UART, trap delivery and semihosting. Where the specification leaves a
-//! choice, the simulator does what QEMU does. It knows nothing of how a program was built.
+//! [`Machine`] adds RAM, the devices, trap delivery and semihosting, and can be stopped, watched,
+//! copied and compared. [`run`] is a whole run of one. Where the specification leaves a choice, the
+//! simulator does what QEMU does. It knows nothing of how a program was built.
 
 #![forbid(unsafe_code)]
 
+pub mod arithmetic;
 mod atomic;
 mod bits;
-mod board;
+mod blocks;
 mod csr;
+mod devices;
 mod execute;
 mod float;
 mod hart;
+mod image;
+mod log;
+mod machine;
 mod memory;
+mod ram;
 mod rounding;
+mod run;
 mod semihosting;
+mod step;
+mod threaded;
 mod trap;
+mod world;
 
-pub use board::{Counts, Outcome, RunError, RunOptions, run};
+pub use bits::{sign_extend, truncate};
 pub use hart::{Bus, Hart, RETURN_SENTINEL};
-pub use memory::{LoadError, Memory, architecture};
+pub use image::{LoadError, RAM_BYTES, RAM_START, architecture};
+pub use log::{Access, Log, Step};
+pub use machine::{Border, Machine, RunError, Side, Snapshot, Stop};
+pub use memory::Memory;
+pub use ram::Ram;
+pub use run::{Counts, Outcome, RunOptions, run};
 pub use trap::Trap;
+pub use world::{Allowed, Console, Mode, RealWorld, World};

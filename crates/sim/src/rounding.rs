@@ -8,7 +8,7 @@
 use rustc_apfloat::ieee::{Double, Quad, Single};
 use rustc_apfloat::{Float, FloatConvert, Round, Status, StatusAnd};
 
-const INEXACT: u8 = 1;
+pub(crate) const INEXACT: u8 = 1;
 const UNDERFLOW: u8 = 2;
 const OVERFLOW: u8 = 4;
 const DIVIDED_BY_ZERO: u8 = 8;

@@ -4,11 +4,11 @@
 //! that run a shell command or guess where the heap lies are not served.
 
 use crate::bits::{saturate, sign_extend};
-use crate::{Bus, Memory};
+use crate::log::Access;
+use crate::ram::Ram;
+use crate::world::{Console, Mode, World};
 use memloom_riscv::Xlen;
-use std::fs::{self, File};
-use std::io::{self, Cursor, Read, Seek, SeekFrom, Write};
-use std::time::{Instant, SystemTime};
+use std::io::{self, Cursor, Read};
 
 const OPEN: u32 = 0x01;
 const CLOSE: u32 = 0x02;
@@ -38,8 +38,11 @@ const APPLICATION_EXIT: u32 = 0x20026;
 /// A magic number, then one bit for the extended exit and one for a separate `stderr`.
 const FEATURES: &[u8] = b"SHFB\x03";
 
+/// As many as Linux gives a process by default.
+const MOST_STREAMS: usize = 1024;
+
 /// Why a call failed.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Errno(u32);
 
 impl Errno {
@@ -49,6 +52,7 @@ impl Errno {
     const DENIED: Self = Self(13);
     const BAD_ADDRESS: Self = Self(14);
     const INVALID: Self = Self(22);
+    const TOO_MANY_FILES: Self = Self(24);
     const CANNOT_SEEK: Self = Self(29);
 }
 
@@ -64,90 +68,95 @@ pub(crate) enum Reply {
     Unsupported,
 }
 
+#[derive(Clone, PartialEq, Eq)]
 enum Stream {
     Stdin,
-    Stdout,
-    Stderr,
+    Console(Console),
     Features(Cursor<&'static [u8]>),
-    File(File),
+    /// The world knows it by its handle.
+    File,
 }
 
-pub(crate) struct Host<'a> {
-    command_line: String,
-    stdin: &'a mut dyn Read,
-    pub stdout: &'a mut dyn Write,
-    stderr: &'a mut dyn Write,
+/// The program's memory and clock, as the host reaches them.
+pub(crate) struct Guest<'a> {
+    pub ram: &'a mut Ram,
+    pub xlen: Xlen,
+    pub nanoseconds: u64,
+    pub accesses: &'a mut Vec<Access>,
+}
+
+impl Guest<'_> {
+    fn get(&mut self, address: u32, length: u32) -> Result<&[u8], Errno> {
+        let bytes = self.ram.bytes(address, length).ok_or(Errno::BAD_ADDRESS)?;
+        self.accesses.push(Access::by_host(address, length, false));
+        Ok(bytes)
+    }
+
+    fn put(&mut self, address: u32, bytes: &[u8]) -> Result<(), Errno> {
+        self.ram.write(address, bytes).ok_or(Errno::BAD_ADDRESS)?;
+        self.accesses.push(Access::by_host(address, bytes.len() as u32, true));
+        Ok(())
+    }
+
+    fn word(&mut self, block: u32, index: usize) -> Result<u64, Errno> {
+        let bytes = u32::from(self.xlen.bytes());
+        let word = self.get(block.wrapping_add(bytes * index as u32), bytes)?;
+        Ok(word.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte)))
+    }
+
+    /// Addresses, lengths and handles, none of which is valid beyond 32 bits.
+    fn words<const COUNT: usize>(&mut self, block: u32) -> Result<[u32; COUNT], Errno> {
+        let mut words = [0; COUNT];
+        for (index, place) in words.iter_mut().enumerate() {
+            *place = saturate(self.word(block, index)?);
+        }
+        Ok(words)
+    }
+
+    fn string(&mut self, address: u32) -> Result<&[u8], Errno> {
+        let rest = self.ram.bytes_from(address).ok_or(Errno::BAD_ADDRESS)?;
+        let length = rest.iter().position(|&byte| byte == 0).ok_or(Errno::BAD_ADDRESS)?;
+        Ok(&self.get(address, length as u32 + 1)?[..length])
+    }
+
+    fn path(&mut self, address: u32) -> Result<String, Errno> {
+        String::from_utf8(self.string(address)?.to_vec()).map_err(|_| Errno::INVALID)
+    }
+
+    fn put_string(&mut self, address: u32, room: u32, text: &str) -> Result<(), Errno> {
+        if text.len() >= room as usize {
+            return Err(Errno::TOO_LONG);
+        }
+        self.put(address, &[text.as_bytes(), &[0]].concat())
+    }
+}
+
+/// What the host remembers between calls.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(crate) struct Host {
     /// A handle is an index plus one, since zero is not a valid handle.
     streams: Vec<Option<Stream>>,
     errno: Errno,
-    started: Instant,
 }
 
-fn word(memory: &mut Memory, block: u32, index: usize) -> Result<u64, Errno> {
-    let bytes = memory.isa().xlen.bytes();
-    let address = block.wrapping_add(u32::from(bytes) * index as u32);
-    memory.load(address, bytes).ok_or(Errno::BAD_ADDRESS)
+pub(crate) fn reads_clock(number: u32) -> bool {
+    matches!(number, CLOCK | ELAPSED)
 }
 
-/// Addresses, lengths and handles, none of which is valid beyond 32 bits.
-fn words<const COUNT: usize>(memory: &mut Memory, block: u32) -> Result<[u32; COUNT], Errno> {
-    let mut words = [0; COUNT];
-    for (index, place) in words.iter_mut().enumerate() {
-        *place = saturate(word(memory, block, index)?);
-    }
-    Ok(words)
-}
-
-fn string(memory: &Memory, address: u32) -> Result<&[u8], Errno> {
-    let mut length = 0;
-    while memory.bytes(address.wrapping_add(length), 1).ok_or(Errno::BAD_ADDRESS)? != [0] {
-        length += 1;
-    }
-    memory.bytes(address, length).ok_or(Errno::BAD_ADDRESS)
-}
-
-fn path(memory: &Memory, address: u32) -> Result<&str, Errno> {
-    str::from_utf8(string(memory, address)?).map_err(|_| Errno::INVALID)
-}
-
-fn put(memory: &mut Memory, address: u32, bytes: &[u8]) -> Result<(), Errno> {
-    memory.bytes_mut(address, bytes.len() as u32).ok_or(Errno::BAD_ADDRESS)?.copy_from_slice(bytes);
-    Ok(())
-}
-
-fn put_string(memory: &mut Memory, address: u32, room: u32, text: &str) -> Result<(), Errno> {
-    if text.len() >= room as usize {
-        return Err(Errno::TOO_LONG);
-    }
-    put(memory, address, &[text.as_bytes(), &[0]].concat())
-}
-
-fn slot(streams: &mut [Option<Stream>], handle: u32) -> Result<&mut Option<Stream>, Errno> {
-    streams.get_mut(handle.wrapping_sub(1) as usize).ok_or(Errno::BAD_HANDLE)
-}
-
-fn stream(streams: &mut [Option<Stream>], handle: u32) -> Result<&mut Stream, Errno> {
-    slot(streams, handle)?.as_mut().ok_or(Errno::BAD_HANDLE)
-}
-
-impl<'a> Host<'a> {
-    pub fn new(
-        command_line: String,
-        stdin: &'a mut dyn Read,
-        stdout: &'a mut dyn Write,
-        stderr: &'a mut dyn Write,
-    ) -> Self {
-        let (streams, started) = (Vec::new(), Instant::now());
-        Self { command_line, stdin, stdout, stderr, streams, errno: Errno(0), started }
-    }
-
+impl Host {
     /// Fails only where the interface has no way to tell the program.
-    pub fn serve(&mut self, memory: &mut Memory, number: u32, parameter: u32) -> io::Result<Reply> {
+    pub fn serve(
+        &mut self,
+        guest: &mut Guest,
+        world: &mut dyn World,
+        number: u32,
+        parameter: u32,
+    ) -> io::Result<Reply> {
         match number {
-            WRITE_CHARACTER => self.stdout.write_all(memory.bytes(parameter, 1).unwrap_or(&[]))?,
-            WRITE_STRING => self.stdout.write_all(string(memory, parameter).unwrap_or(&[]))?,
+            WRITE_CHARACTER => world.print(Console::Out, guest.get(parameter, 1).unwrap_or(&[]))?,
+            WRITE_STRING => world.print(Console::Out, guest.string(parameter).unwrap_or(&[]))?,
             _ => {
-                return Ok(self.try_serve(memory, number, parameter).unwrap_or_else(|errno| {
+                return Ok(self.try_serve(guest, world, number, parameter).unwrap_or_else(|errno| {
                     self.errno = errno;
                     Reply::Value(u64::MAX)
                 }));
@@ -157,90 +166,100 @@ impl<'a> Host<'a> {
         Ok(Reply::Value(0xdead_beef))
     }
 
-    fn try_serve(&mut self, memory: &mut Memory, number: u32, block: u32) -> Result<Reply, Errno> {
-        let xlen = memory.isa().xlen;
+    fn slot(&mut self, handle: u32) -> Result<&mut Option<Stream>, Errno> {
+        self.streams.get_mut(handle.wrapping_sub(1) as usize).ok_or(Errno::BAD_HANDLE)
+    }
+
+    fn stream(&mut self, handle: u32) -> Result<&mut Stream, Errno> {
+        self.slot(handle)?.as_mut().ok_or(Errno::BAD_HANDLE)
+    }
+
+    fn try_serve(
+        &mut self,
+        guest: &mut Guest,
+        world: &mut dyn World,
+        number: u32,
+        block: u32,
+    ) -> Result<Reply, Errno> {
+        let word_bytes = guest.xlen.bytes();
         let value = match number {
             OPEN => {
-                let [name, mode] = words(memory, block)?;
-                self.open(path(memory, name)?, mode)?
+                let [name, mode] = guest.words(block)?;
+                self.open(world, &guest.path(name)?, mode)?
             }
             CLOSE => {
-                let [handle] = words(memory, block)?;
-                slot(&mut self.streams, handle)?.take().map(|_| 0).ok_or(Errno::BAD_HANDLE)?
+                let [handle] = guest.words(block)?;
+                if self.slot(handle)?.take().ok_or(Errno::BAD_HANDLE)? == Stream::File {
+                    world.close(handle);
+                }
+                0
             }
             READ | WRITE => {
-                let [handle, address, length] = words(memory, block)?;
-                let moved = match memory.bytes_mut(address, length) {
-                    Some(buffer) if number == READ => self.read(handle, buffer),
-                    Some(buffer) => self.write(handle, buffer),
-                    None => Err(Errno::BAD_ADDRESS),
+                let [handle, address, length] = guest.words(block)?;
+                let moved = match number {
+                    READ => self.read(guest, world, handle, address, length),
+                    _ => guest.get(address, length).and_then(|it| self.write(world, handle, it)),
                 };
                 // The result is what is left over, also after a failure.
                 length - moved.inspect_err(|&errno| self.errno = errno).unwrap_or(0) as u32
             }
             READ_CHARACTER => {
                 let mut byte = [0];
-                self.stdout.flush()?;
-                self.stdin.read_exact(&mut byte)?;
+                if world.read_input(&mut byte)? == 0 {
+                    return Err(Errno::INPUT_OUTPUT);
+                }
                 byte[0].into()
             }
-            IS_ERROR => (sign_extend(word(memory, block, 0)?, xlen.bytes()) < 0).into(),
-            IS_TERMINAL => {
-                // The streams are the caller's, so a run does not depend on where they lead.
-                let [handle] = words(memory, block)?;
-                stream(&mut self.streams, handle).map(|_| 0)?
-            }
+            IS_ERROR => (sign_extend(guest.word(block, 0)?, word_bytes) < 0).into(),
+            // The streams are the world's, so a run does not depend on where they lead.
+            IS_TERMINAL => self.stream(guest.words::<1>(block)?[0]).map(|_| 0)?,
             SEEK => {
-                let [handle] = words(memory, block)?;
-                let position = SeekFrom::Start(word(memory, block, 1)?);
-                match stream(&mut self.streams, handle)? {
-                    Stream::Features(cursor) => cursor.seek(position).map(|_| 0)?,
-                    Stream::File(file) => file.seek(position).map(|_| 0)?,
+                let ([handle], position) = (guest.words(block)?, guest.word(block, 1)?);
+                match self.stream(handle)? {
+                    Stream::Features(cursor) => cursor.set_position(position),
+                    Stream::File => world.seek(handle, position)?,
                     _ => return Err(Errno::CANNOT_SEEK),
                 }
+                0
             }
-            FILE_LENGTH => match stream(&mut self.streams, words::<1>(memory, block)?[0])? {
-                Stream::Features(_) => FEATURES.len() as u32,
-                Stream::File(file) => file.metadata()?.len() as u32,
-                _ => 0,
-            },
+            FILE_LENGTH => {
+                let [handle] = guest.words(block)?;
+                match self.stream(handle)? {
+                    Stream::Features(_) => FEATURES.len() as u32,
+                    Stream::File => world.length(handle)? as u32,
+                    _ => 0,
+                }
+            }
             TEMPORARY_NAME => {
-                let [address, tag, room] = words(memory, block)?;
-                let name = format!("memloom-{:x}{:02x}", std::process::id(), tag as u8);
-                let name = std::env::temp_dir().join(name);
-                put_string(memory, address, room, &name.to_string_lossy()).map(|()| 0)?
+                let [address, tag, room] = guest.words(block)?;
+                guest.put_string(address, room, &world.temporary_name(tag as u8)?).map(|()| 0)?
             }
             REMOVE => {
-                let [name] = words(memory, block)?;
-                fs::remove_file(path(memory, name)?).map(|()| 0)?
+                let [name] = guest.words(block)?;
+                world.remove(&guest.path(name)?).map(|()| 0)?
             }
             RENAME => {
-                let [from, _, to] = words(memory, block)?;
-                fs::rename(path(memory, from)?, path(memory, to)?).map(|()| 0)?
+                let [from, _, to] = guest.words(block)?;
+                world.rename(&guest.path(from)?, &guest.path(to)?).map(|()| 0)?
             }
-            CLOCK => (self.started.elapsed().as_millis() / 10) as u32,
-            TIME => SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs() as u32),
+            CLOCK => (guest.nanoseconds / 10_000_000) as u32,
+            TIME => world.seconds_since_1970(),
             ERRNO => self.errno.0,
             COMMAND_LINE => {
-                let [address, room] = words(memory, block)?;
-                put_string(memory, address, room, &self.command_line)?;
-                let length = self.command_line.len() as u64;
-                memory
-                    .store(block.wrapping_add(xlen.bytes().into()), xlen.bytes(), length)
-                    .map(|()| 0)
-                    .ok_or(Errno::BAD_ADDRESS)?
+                let [address, room] = guest.words(block)?;
+                guest.put_string(address, room, world.command_line())?;
+                let length = (world.command_line().len() as u64).to_le_bytes();
+                let place = block.wrapping_add(word_bytes.into());
+                guest.put(place, &length[..word_bytes.into()]).map(|()| 0)?
             }
-            EXIT if xlen == Xlen::Rv32 => {
+            EXIT if guest.xlen == Xlen::Rv32 => {
                 return Ok(Reply::Exit((block != APPLICATION_EXIT).into()));
             }
             EXIT | EXIT_EXTENDED => {
-                let ([reason], status) = (words(memory, block)?, word(memory, block, 1)?);
+                let ([reason], status) = (guest.words(block)?, guest.word(block, 1)?);
                 return Ok(Reply::Exit(if reason == APPLICATION_EXIT { status as i32 } else { 1 }));
             }
-            ELAPSED => {
-                let nanoseconds = self.started.elapsed().as_nanos() as u64;
-                put(memory, block, &nanoseconds.to_le_bytes()).map(|()| 0)?
-            }
+            ELAPSED => guest.put(block, &guest.nanoseconds.to_le_bytes()).map(|()| 0)?,
             TICK_FREQUENCY => 1_000_000_000,
             _ => return Ok(Reply::Unsupported),
         };
@@ -248,45 +267,58 @@ impl<'a> Host<'a> {
     }
 
     /// `mode` counts through `fopen`'s r, rb, r+, r+b, w, wb, w+, w+b, a, ab, a+ and a+b.
-    fn open(&mut self, name: &str, mode: u32) -> Result<u32, Errno> {
+    fn open(&mut self, world: &mut dyn World, name: &str, mode: u32) -> Result<u32, Errno> {
+        let index = self.streams.iter().position(Option::is_none).unwrap_or(self.streams.len());
+        let handle = index as u32 + 1;
         let stream = match (name, mode) {
             (_, 12..) => return Err(Errno::INVALID),
+            _ if index == MOST_STREAMS => return Err(Errno::TOO_MANY_FILES),
             (":tt", ..4) => Stream::Stdin,
-            (":tt", 4..8) => Stream::Stdout,
-            (":tt", _) => Stream::Stderr,
+            (":tt", 4..8) => Stream::Console(Console::Out),
+            (":tt", _) => Stream::Console(Console::Error),
             (":semihosting-features", ..2) => Stream::Features(Cursor::new(FEATURES)),
             (":semihosting-features", _) => return Err(Errno::DENIED),
             _ => {
                 let (reading, updating) = (mode < 4, mode & 2 != 0);
-                let mut options = File::options();
-                options.read(reading || updating).write(!reading || updating).create(!reading);
-                Stream::File(options.truncate(mode / 4 == 1).append(mode / 4 == 2).open(name)?)
+                let mode = Mode {
+                    reads: reading || updating,
+                    writes: !reading || updating,
+                    truncates: mode / 4 == 1,
+                    appends: mode / 4 == 2,
+                };
+                world.open(handle, name, mode).map(|()| Stream::File)?
             }
         };
-        let index = self.streams.iter().position(Option::is_none).unwrap_or_else(|| {
-            self.streams.push(None);
-            self.streams.len() - 1
-        });
+        self.streams.resize(self.streams.len().max(index + 1), None);
         self.streams[index] = Some(stream);
-        Ok(index as u32 + 1)
+        Ok(handle)
     }
 
-    fn read(&mut self, handle: u32, buffer: &mut [u8]) -> Result<usize, Errno> {
-        Ok(match stream(&mut self.streams, handle)? {
-            Stream::Stdin => self.stdout.flush().and_then(|()| self.stdin.read(buffer))?,
-            Stream::Features(cursor) => cursor.read(buffer)?,
-            Stream::File(file) => file.read(buffer)?,
-            Stream::Stdout | Stream::Stderr => return Err(Errno::BAD_HANDLE),
-        })
+    fn read(
+        &mut self,
+        guest: &mut Guest,
+        world: &mut dyn World,
+        handle: u32,
+        address: u32,
+        length: u32,
+    ) -> Result<usize, Errno> {
+        guest.ram.bytes(address, length).ok_or(Errno::BAD_ADDRESS)?;
+        let mut buffer = vec![0; length as usize];
+        let count = match self.stream(handle)? {
+            Stream::Stdin => world.read_input(&mut buffer)?,
+            Stream::Features(cursor) => cursor.read(&mut buffer)?,
+            Stream::File => world.read(handle, &mut buffer)?,
+            Stream::Console(_) => return Err(Errno::BAD_HANDLE),
+        };
+        guest.put(address, &buffer[..count]).map(|()| count)
     }
 
-    fn write(&mut self, handle: u32, buffer: &[u8]) -> Result<usize, Errno> {
-        match stream(&mut self.streams, handle)? {
-            Stream::Stdout => self.stdout.write_all(buffer)?,
-            Stream::Stderr => self.stdout.flush().and_then(|()| self.stderr.write_all(buffer))?,
-            Stream::File(file) => file.write_all(buffer)?,
+    fn write(&mut self, world: &mut dyn World, handle: u32, bytes: &[u8]) -> Result<usize, Errno> {
+        match self.stream(handle)? {
+            Stream::Console(console) => world.print(*console, bytes)?,
+            Stream::File => world.write(handle, bytes)?,
             Stream::Stdin | Stream::Features(_) => return Err(Errno::BAD_HANDLE),
         }
-        Ok(buffer.len())
+        Ok(bytes.len())
     }
 }

@@ -1,5 +1,5 @@
 /// Why a hart could not go on. Its `pc` is left at the instruction concerned.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub enum Trap {
     #[error("no known instruction at {pc:#010x}")]
     Fetch { pc: u32 },
