@@ -10,6 +10,7 @@ mod codec;
 mod disasm;
 mod features;
 mod inject;
+mod lines;
 mod link;
 mod path;
 mod plan;

@@ -5,8 +5,8 @@
 //! anything else, with nothing changed, and the machine then takes that one step with care.
 
 use crate::log::{Log, Step};
-use crate::threaded::Link;
 use crate::ram::{self, Ram};
+use crate::threaded::Link;
 use crate::{Border, Hart, csr};
 use memloom_riscv::{Format, Instruction, Isa, Memory, Op, decode};
 use rustc_hash::FxHashMap;

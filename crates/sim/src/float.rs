@@ -63,7 +63,7 @@ impl Hart {
         let is_double = op.is_double_precision();
         let number = |register: Register| match self.get_float(register) {
             bits if is_double => f64::from_bits(bits),
-            bits if bits >> 32 == u32::MAX.into() => f32::from_bits(bits as u32).into(),
+            bits if bits >> 32 == 0xffff_ffff => f32::from_bits(bits as u32).into(),
             _ => f64::NAN,
         };
         let (left, right, addend) = (number(rs1), number(rs2), number(instruction.rs3()));

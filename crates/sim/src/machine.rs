@@ -42,7 +42,11 @@ pub enum Stop {
     /// It stands at the start of the handler.
     Trapped(Trap),
     /// The instruction at `pc` has made an access on the wrong side of the [`Border`].
-    Strayed { pc: u32, address: u32, is_store: bool },
+    Strayed {
+        pc: u32,
+        address: u32,
+        is_store: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -304,7 +308,9 @@ impl Machine {
     /// As [`Hart::differences`], and `None` also if the devices or the open files differ.
     pub fn differences(&self, other: &Self) -> Option<u32> {
         let (own, other) = (&self.state, &other.state);
-        own.hart.differences(&other.hart).filter(|_| own.devices == other.devices && own.host == other.host)
+        own.hart
+            .differences(&other.hart)
+            .filter(|_| own.devices == other.devices && own.host == other.host)
     }
 
     /// Whether the two show the same time on all their clocks.

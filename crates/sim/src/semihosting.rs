@@ -156,10 +156,12 @@ impl Host {
             WRITE_CHARACTER => world.print(Console::Out, guest.get(parameter, 1).unwrap_or(&[]))?,
             WRITE_STRING => world.print(Console::Out, guest.string(parameter).unwrap_or(&[]))?,
             _ => {
-                return Ok(self.try_serve(guest, world, number, parameter).unwrap_or_else(|errno| {
-                    self.errno = errno;
-                    Reply::Value(u64::MAX)
-                }));
+                return Ok(self.try_serve(guest, world, number, parameter).unwrap_or_else(
+                    |errno| {
+                        self.errno = errno;
+                        Reply::Value(u64::MAX)
+                    },
+                ));
             }
         }
         // The result of these two is unspecified, and this is the one that QEMU gives.

@@ -24,8 +24,10 @@ impl Bus for Board<'_> {
 
     fn load(&mut self, address: u32, bytes: u8) -> Option<u64> {
         let address = (self.divert)(address, false);
-        let value =
-            self.ram.load(address, bytes).or_else(|| self.devices.load(self.time, address, bytes))?;
+        let value = self
+            .ram
+            .load(address, bytes)
+            .or_else(|| self.devices.load(self.time, address, bytes))?;
         self.accesses.push(Access::new(address, bytes, None));
         Some(value)
     }
@@ -154,9 +156,10 @@ impl Machine {
                 Some(_) => (2, self.ram.load(pc, 4)?),
             },
             Trap::Breakpoint { .. } => (3, 0),
-            Trap::Misaligned { pc, address } => {
-                (if matches!(self.instruction(pc)?.0.op, Op::LrW | Op::LrD) { 4 } else { 6 }, address)
-            }
+            Trap::Misaligned { pc, address } => (
+                if matches!(self.instruction(pc)?.0.op, Op::LrW | Op::LrD) { 4 } else { 6 },
+                address,
+            ),
             Trap::Load { address, .. } => (5, address),
             Trap::Store { address, .. } => (7, address),
             Trap::EnvironmentCall { .. } => (11, 0),

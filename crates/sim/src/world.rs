@@ -72,11 +72,18 @@ impl Allowed {
     }
 
     fn covers(&self, path: &Path, changes: bool) -> bool {
-        self.paths.iter().any(|(top, may_change)| path.starts_with(top) && (*may_change || !changes))
+        self.paths
+            .iter()
+            .any(|(top, may_change)| path.starts_with(top) && (*may_change || !changes))
     }
 
     /// `resolved` is what became of `name`. An error must not tell what exists elsewhere.
-    fn check(&self, name: &str, resolved: io::Result<PathBuf>, changes: bool) -> io::Result<PathBuf> {
+    fn check(
+        &self,
+        name: &str,
+        resolved: io::Result<PathBuf>,
+        changes: bool,
+    ) -> io::Result<PathBuf> {
         let is_covered = match &resolved {
             Ok(path) => self.covers(path, changes),
             Err(_) => (std::path::absolute(name)?.ancestors())
@@ -212,7 +219,9 @@ impl World for RealWorld<'_> {
     fn temporary_name(&mut self, tag: u8) -> io::Result<String> {
         let directory = match self.temporary.take() {
             Some(directory) => directory,
-            None => TempDir::new().and_then(|new| self.allowed.add(new.path(), true).map(|()| new))?,
+            None => {
+                TempDir::new().and_then(|new| self.allowed.add(new.path(), true).map(|()| new))?
+            }
         };
         Ok(self.temporary.insert(directory).path().join(tag.to_string()).display().to_string())
     }

@@ -42,7 +42,7 @@ fn a_missing_tool_names_its_package(sandbox: &Sandbox) -> Result<()> {
         ("clang-22", "clang-22", "cc subjects/hello.c"),
         ("ld.lld-22", "lld-22", "cc subjects/hello.c"),
         ("llvm-strip-22", "llvm-22", "cc -s subjects/hello.c"),
-        ("qemu-system-riscv32", "qemu-system-misc", "run a.out"),
+        ("qemu-system-riscv32", "qemu-system-misc", "run --qemu a.out"),
     ];
     std::fs::create_dir(sandbox.path("bin"))?;
     for (tool, package, command) in TOOLS {
@@ -222,7 +222,7 @@ fn damaged_programs_cause_no_panic(sandbox: &Sandbox) -> Result<()> {
     let original = sandbox.read("sort")?;
     for length in [0, 20, 100] {
         sandbox.write("damaged", &original[..length])?;
-        for command in ["audit", "disasm", "run", "run --stats"] {
+        for command in ["audit", "disasm", "run", "run --stats", "run --qemu"] {
             expect_error_about(sandbox.tool(command).arg("damaged").run()?, "damaged")?;
         }
     }

@@ -41,7 +41,7 @@ fn echo(sandbox: &Sandbox, flags: &str) -> Result<()> {
     expect_echo(sandbox.tool(BARE_QEMU).run()?, &[], "")?;
     expect_echo(sandbox.tool(BARE_QEMU).stdin("no newline").run()?, &[], "no newline")?;
     expect_echo(sandbox.qemu("echo").args(["one", "t,wo"]).run()?, &["one", "t,wo"], "")?;
-    for command in ["run echo --", "run echo --stats --"] {
+    for command in ["run echo --", "run echo --qemu --", "run echo --stats --"] {
         expect_echo(sandbox.tool(command).run()?, &[], "")?;
         expect_echo(sandbox.tool(command).args(AWKWARD).stdin(&*large).run()?, &AWKWARD, &large)?;
     }

@@ -4,7 +4,10 @@ mod random;
 mod random_float;
 
 use memloom_riscv::Xlen;
-use memloom_sim::{Counts, Hart, Memory, Outcome, RunError, RunOptions, Trap, run};
+use memloom_sim::{
+    Allowed, Counts, Hart, Machine, Memory, Outcome, RealWorld, RunError, RunOptions, Stop, Trap,
+    run,
+};
 use memloom_testkit::{Elf, Status, Tool};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -72,11 +75,15 @@ fn simulate(
 fn on_qemu(variant: Variant, program: &Path, command_line: &str, stdin: &str) -> (Status, String) {
     let semihosting = format!("enable=on,target=native,arg={command_line}");
     let qemu = variant.qemu(program).args(["-serial", "none", "-semihosting-config", &semihosting]);
-    let output = qemu.stdin(stdin).run().unwrap();
+    let output = qemu.args(["-icount", "shift=0"]).stdin(stdin).run().unwrap();
     (output.status, [output.stdout, output.stderr].join("---\n"))
 }
 
+/// The last result is the number of instructions that all the steps took.
 fn assert_same_trace(variant: Variant, steps: &[String]) {
+    let start = ["csrr tp, minstret; csrw mtval, tp; li tp, 0".to_owned()];
+    let count = ["csrr tp, minstret; csrr t0, mtval; sub tp, tp, t0".to_owned()];
+    let steps = &[&start, steps, &count].concat();
     let directory = tempdir().unwrap();
     let program = assemble(variant, &directory, &random::program(variant, steps));
     let (status, expected) = on_qemu(variant, &program, "", "");
@@ -100,7 +107,7 @@ fn random_integer_instructions_give_the_same_results() {
 #[test]
 fn random_floating_point_instructions_give_the_same_results_and_flags() {
     for (variant, seed) in FULL.into_iter().zip(0..) {
-        let steps = random_float::steps(variant, seed, 20_000);
+        let steps = random_float::steps(variant, seed, 24_000);
         assert_same_trace(variant, &steps);
     }
 }
@@ -126,9 +133,18 @@ fn semihosting_and_traps_behave_alike() {
         let expected = on_qemu(Variant(plain), &build(Variant(plain)), command_line, "typed\n");
         assert_eq!(expected.0, Status::Exited(42));
         for variant in [plain, dense] {
-            let options = RunOptions { command_line: command_line.to_owned(), ..options() };
-            let (outcome, output) = simulate(&build(Variant(variant)), options, "typed\n").unwrap();
-            assert_eq!((Status::Exited(outcome.status), output), expected, "{variant}");
+            let mut machine = Machine::new(&fs::read(build(Variant(variant))).unwrap()).unwrap();
+            let (mut stdin, mut stdout, mut stderr) = (&b"typed\n"[..], Vec::new(), Vec::new());
+            let (line, mut allowed) = (command_line.to_owned(), Allowed::default());
+            allowed.add(directory.path(), true).unwrap();
+            let mut world = RealWorld::new(line, allowed, &mut stdin, &mut stdout, &mut stderr);
+            let mut stops = std::iter::repeat_with(|| machine.run(&mut world, 1 << 20).unwrap());
+            assert_eq!(
+                stops.find(|stop| !matches!(stop, Stop::Trapped(_))),
+                Some(Stop::Exited(42))
+            );
+            let output = [stdout, stderr].map(|text| String::from_utf8(text).unwrap());
+            assert_eq!(output.join("---\n"), expected.1, "{variant}");
         }
     }
 }
@@ -202,6 +218,60 @@ fn counts_start_at_the_given_address_and_agree_with_minstret() {
     assert_eq!(outcome.program, Counts { instructions: retired as u64 + 8, loads: 60, stores: 41 });
 }
 
+/// The exit status holds the cause, and the number of ticks before the interrupt came. QEMU counts
+/// them from the store that sets the alarm, not from the edge of a tick, so it may be one later.
+#[test]
+fn the_timer_interrupts_within_a_tick_of_qemu() {
+    let directory = tempdir().unwrap();
+    let body = |variant: Variant, mode: u8, wait: &str| {
+        let (load, store, word) =
+            if variant.xlen() == Xlen::Rv32 { ("lw", "sw", 4) } else { ("ld", "sd", 8) };
+        format!(
+            "la t0, vectors + {mode}; csrw mtvec, t0; li s0, 0x200bff8; li s1, 0x2004000
+             li t0, 0x80; csrw mie, t0; {load} t0, 0(s0); addi t0, t0, 2; {store} t0, 0(s1); wfi
+             addi t0, t0, 40; {store} t0, 0(s1); csrsi mstatus, 8
+             1: addi s2, s2, 1; {wait}; j 1b
+             .balign 64; .option norvc; vectors: .rept 7; addi s2, s2, 1; .endr
+             csrr t0, mcause; sltz t1, t0; add s2, s2, t0; add s2, s2, t1
+             la a1, block; {store} s2, {word}(a1); li a0, 0x20; jal host
+             .data; .balign 8; block: .dc.a 0x20026, 0"
+        )
+    };
+    let tick = ".rept 98; nop; .endr";
+    for (variant, mode, wait) in [(BASIC, 0, tick), (FULL[1], 1, tick), (BASIC, 1, "wfi")] {
+        let program = assemble(variant, &directory, &body(variant, mode, wait));
+        let qemu = variant.qemu(&program).args(["-serial", "none", "-semihosting"]);
+        let expected = qemu.args(["-icount", "shift=0,sleep=off"]).run().unwrap().status;
+        let status = simulate(&program, options(), "").unwrap().0.status;
+        let is_close =
+            [0, 1].map(|later| Status::Exited((status & 255) + later)).contains(&expected);
+        assert!(is_close, "{variant:?} {mode} {wait}: {status} against {expected:?}");
+    }
+}
+
+#[test]
+fn the_finisher_and_the_software_interrupt_behave_alike() {
+    let directory = tempdir().unwrap();
+    let body = "la t0, handler; csrw mtvec, t0; csrsi mie, 8; li t0, 0x2000000; li t1, 1
+                sw t1, 0(t0); csrr s0, mip; csrsi mstatus, 8; 1: j 1b
+                .balign 4; handler: csrr t0, mcause; andi s0, s0, 8; add t0, t0, s0; slli t0, t0, 16
+                li t1, 0x3333; or t0, t0, t1; li t1, 0x100000; sw t0, 0(t1); 2: j 2b";
+    let program = assemble(BASIC, &directory, body);
+    let expected = BASIC.qemu(&program).args(["-serial", "none"]).run().unwrap().status;
+    assert_eq!(expected, Status::Exited(11));
+    assert_eq!(simulate(&program, options(), "").unwrap().0.status, 11);
+}
+
+#[test]
+fn code_that_is_overwritten_within_its_block_runs_as_written() {
+    let directory = tempdir().unwrap();
+    let body = ".option norvc; la t0, 1f; lw t1, 2f; sw t1, 0(t0); fence.i; 1: li s0, 1
+                la a1, block; sw s0, 4(a1); li a0, 0x20; jal host; 2: li s0, 7
+                .data; .balign 4; block: .word 0x20026, 0";
+    let program = assemble(BASIC, &directory, body);
+    assert_eq!(simulate(&program, options(), "").unwrap().0.status, 7);
+}
+
 #[test]
 fn the_uart_transmits_but_not_its_divisor() {
     let directory = tempdir().unwrap();
@@ -229,6 +299,10 @@ fn a_run_that_cannot_end_says_why() {
         error("lw a0, 4(zero)"),
         "the instruction at 0x80000000 loads from 0x00000004, where there is no memory, and the \
          program has no trap handler"
+    );
+    assert_eq!(
+        error("wfi"),
+        "the program waits at 0x80000000 for an interrupt that nothing can raise"
     );
     assert_eq!(
         error("li a0, 0x12; j host"),

@@ -42,8 +42,10 @@ fn instruction(variant: Variant, random: &mut Rng) -> [String; 3] {
         operand(),
         operand()
     );
-    let (value, dynamic_mode) = (integer(variant, random), random.u8(..5));
-    let mode = one_of(random, "rne rtz rdn rup rmm dyn");
+    // Rounding to nearest with the inexact flag raised already is left to the host's arithmetic.
+    let (value, is_usual) = (integer(variant, random), random.u8(..3) == 0);
+    let control = if is_usual { 1 } else { random.u8(..5) << 5 };
+    let mode = one_of(random, if is_usual { "rne dyn" } else { "rne rtz rdn rup rmm dyn" });
     let second = if random.u8(..10) == 0 { "fa1" } else { "ft11" };
     let mut name = |names| one_for(variant, random, names);
     let text = match kind {
@@ -68,7 +70,7 @@ fn instruction(variant: Variant, random: &mut Rng) -> [String; 3] {
         ])
         .replace('@', " "),
     };
-    let run = format!("{operands}; li a0, {value}; li t0, {dynamic_mode} << 5; fscsr t0; {text}");
+    let run = format!("{operands}; li a0, {value}; li t0, {control}; fscsr t0; {text}");
     let remark = format!("# {}", run.replace('\n', ";"));
     [
         format!("{run}; fsd fa0, 0(s0); lw tp, 0(s0); xor tp, tp, a0"),
