@@ -56,12 +56,16 @@ pub fn flag_names(source: &Source) -> impl Iterator<Item = &'static str> {
     names.into_iter().filter(|(flag, _)| source.flags & flag != 0).map(|(_, name)| name)
 }
 
-fn ending(Site { id, source }: &Site) -> io::Result<Vec<u8>> {
-    // A spreadsheet would run a text that starts as a formula does.
-    let text = |text: &str| match text.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+/// A spreadsheet would run a text that starts as a formula does.
+pub fn spreadsheet_text(text: &str) -> String {
+    match text.starts_with(['=', '+', '-', '@', '\t', '\r']) {
         true => format!("'{text}"),
         false => text.to_owned(),
-    };
+    }
+}
+
+fn ending(Site { id, source }: &Site) -> io::Result<Vec<u8>> {
+    let text = spreadsheet_text;
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record([
         format!("{id:#018x}"),

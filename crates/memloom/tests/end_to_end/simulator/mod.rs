@@ -36,7 +36,9 @@ fn sums(output: &Output, title: &str) -> Vec<u64> {
 }
 
 fn stats_agree_with_the_counter_of_qemu(sandbox: &Sandbox) -> Result<()> {
-    for flags in ["", "--policy=duplicate", "--policy=address --layout=interleaved -march=rv64imafdc"] {
+    for flags in
+        ["", "--policy=duplicate", "--policy=address --layout=interleaved -march=rv64imafdc"]
+    {
         sandbox.build(&format!("-O2 {flags} simulator/counted.c"), "counted")?;
         let expected = sandbox.qemu("counted").with_instruction_clock().succeed()?.stdout;
         let output = sandbox.run("run counted --stats")?;

@@ -1,0 +1,22 @@
+// Short enough for brute force, with constants, variables of each width, the stack and plain memory.
+#include <stdint.h>
+
+static const uint8_t weights[4] = {3, 1, 4, 1};
+uint16_t halves[2] = {500, 600};
+int total = 7, unused;
+volatile uint8_t plain = 2;
+
+#define OPAQUE(pointer) ({ __auto_type copy = (pointer); __asm__("" : "+r"(copy) : : "memory"); copy; })
+
+__attribute__((noinline)) static void add(int index) {
+  OPAQUE(halves)[index] += OPAQUE(weights)[index] + OPAQUE(weights)[0];
+  total += OPAQUE(halves)[index] & 0x3f3;
+}
+
+int main(void) {
+  for (int index = 0; index < plain; index++)
+    add(index & 1);
+  unused = total;
+  *(volatile uint8_t *)0x10000000 = (uint8_t)total;
+  *(volatile uint32_t *)0x100000 = 0x5555;
+}
