@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use memloom_testkit::{Memloom, Output, Platform, Tool, Workload, repository_root};
+use memloom_testkit::{Memloom, Output, Tool, Workload, repository_root};
 use nix::sys::resource::{UsageWho, getrusage};
 use serde_json::Value;
 
@@ -14,6 +14,7 @@ use super::report::{geometric_mean, markdown};
 use super::{FLAGS, Options, TIMING_ROUNDS};
 use crate::workspace::fresh_directory;
 
+const TARGET: &str = "--target=x86_64-linux-gnu";
 const LONG_TRACE_ACCESSES: u64 = 1_000_000_000;
 const MEMORY_LIMIT_BYTES: u64 = 1 << 30;
 
@@ -88,7 +89,7 @@ fn measure(memloom: &Memloom, workload: &Workload, parent: &Path) -> Result<[f64
     eprintln!("Measuring {}", workload.name);
     let directory = parent.join(workload.name);
     let build = |name: &str, policy: &[&str]| {
-        let flags = [&FLAGS, Platform::X86_64.flags(), policy].concat();
+        let flags = [&FLAGS, &[TARGET][..], policy].concat();
         workload.build(memloom, &flags, &directory.join(name)).map(|build| build.program)
     };
     let plain = build("plain", &[])?;
@@ -137,7 +138,7 @@ fn measure(memloom: &Memloom, workload: &Workload, parent: &Path) -> Result<[f64
 fn long_trace(memloom: &Memloom, directory: &Path) -> Result<()> {
     eprintln!("Measuring a trace of {LONG_TRACE_ACCESSES} accesses");
     let (program, trace) = (directory.join("scatter"), directory.join("scatter.mltrace"));
-    let compiler = memloom.cc().args(FLAGS).args(Platform::X86_64.flags()).arg("--policy=trace");
+    let compiler = memloom.cc().args(FLAGS).arg(TARGET).arg("--policy=trace");
     let source = repository_root().join("workloads/scatter.c");
     compiler
         .arg(format!("-DACCESSES={LONG_TRACE_ACCESSES}"))
