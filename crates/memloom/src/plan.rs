@@ -67,6 +67,7 @@ impl Prepared {
         let names: Vec<String> = policies.iter().map(|(source, _)| source.name.clone()).collect();
         let others = policies.into_iter().map(|(_, policy)| policy);
         plan.policies = others.filter(Policy::has_more_than_codec).collect();
+        crate::trace::check_one_recorder(&plan.policies)?;
         let additions = invocation.features.plan(&mut plan)?;
         if names.is_empty() && !plan.has_features() {
             return Ok(None);

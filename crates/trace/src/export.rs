@@ -3,18 +3,28 @@
 use crate::{Batch, Recording, Site, Source};
 use std::io::{self, Write};
 
+/// Several times as fast as `{:x}`, which is most of an export's time.
+#[inline]
+fn hexadecimal(before: &str, number: u64, out: &mut impl Write) -> io::Result<()> {
+    let digit = |place: usize| b"0123456789abcdef"[(number >> (60 - 4 * place) & 15) as usize];
+    let digits: [u8; 16] = std::array::from_fn(digit);
+    out.write_all(before.as_bytes())?;
+    out.write_all(&digits[(number | 1).leading_zeros() as usize / 4..])
+}
+
 /// Dinero IV's extended din (`-informat D`), in which both numbers are hexadecimal.
 pub fn dinero(batch: Batch, out: &mut impl Write) -> io::Result<()> {
     batch.accesses.iter().try_for_each(|access| {
-        let kind = if access.is_store { 'w' } else { 'r' };
-        writeln!(out, "{kind} {:x} {:x}", access.address, access.size)
+        hexadecimal(if access.is_store { "w " } else { "r " }, access.address, out)?;
+        out.write_all(&[b' ', b'0' + access.size, b'\n'])
     })
 }
 
 /// For Ramulator 2's `LoadStoreTrace`, which takes an address without `0x` as decimal.
 pub fn ramulator(batch: Batch, out: &mut impl Write) -> io::Result<()> {
     batch.accesses.iter().try_for_each(|access| {
-        writeln!(out, "{} {:#x}", if access.is_store { "ST" } else { "LD" }, access.address)
+        hexadecimal(if access.is_store { "ST 0x" } else { "LD 0x" }, access.address, out)?;
+        out.write_all(b"\n")
     })
 }
 
@@ -37,12 +47,14 @@ impl Csv {
             self.endings.push(ending(site)?);
         }
         for (number, access) in (batch.first..).zip(batch.accesses) {
-            let (thread, kind) = (batch.thread, access.kind());
-            write!(out, "{number},{thread},{kind},{:#x},{},", access.address, access.size)?;
+            write!(out, "{number},{},{}", batch.thread, access.kind())?;
+            hexadecimal(",0x", access.address, out)?;
+            out.write_all(&[b',', b'0' + access.size, b','])?;
             if self.has_values {
-                write!(out, "{:#x}", access.value)?;
+                hexadecimal("0x", access.value, out)?;
             }
-            write!(out, ",{:#x},", access.context)?;
+            hexadecimal(",0x", access.context, out)?;
+            out.write_all(b",")?;
             out.write_all(&self.endings[access.site as usize])?;
         }
         Ok(())

@@ -1,8 +1,9 @@
-//! Counts of accesses, by any number that they are grouped under.
+//! Counts of accesses, by whatever they are grouped under.
 
 use crate::Access;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
+use std::hash::Hash;
 use std::ops::AddAssign;
 
 /// More than any program has sites. Only contexts can come without end.
@@ -37,21 +38,21 @@ impl AddAssign for Counts {
 }
 
 /// When it is full it forgets the colder half, whose counts begin again if they come back.
-pub struct Groups {
+pub struct Groups<Key> {
     most: usize,
-    pub counts: FxHashMap<u64, Counts>,
+    pub counts: FxHashMap<Key, Counts>,
     pub forgotten: Counts,
 }
 
-impl Default for Groups {
+impl<Key> Default for Groups<Key> {
     fn default() -> Self {
         Self { most: MOST_GROUPS, counts: FxHashMap::default(), forgotten: Counts::default() }
     }
 }
 
-impl Groups {
+impl<Key: Eq + Hash> Groups<Key> {
     #[inline]
-    pub fn add(&mut self, key: u64, counts: Counts) {
+    pub fn add(&mut self, key: Key, counts: Counts) {
         *self.counts.entry(key).or_default() += counts;
         if self.counts.len() > self.most {
             self.forget_colder_half();

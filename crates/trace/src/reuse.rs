@@ -8,8 +8,16 @@ use rustc_hash::FxHashMap;
 
 /// The distance of a block's first use.
 pub const FIRST_USE: u64 = u64::MAX;
-/// Each count covers 2 to this power of those on the level below.
-const FAN_OUT_BITS: usize = 4;
+/// Each count covers so many of those on the level below.
+const FAN_OUT: usize = 16;
+/// Zeros, and then as many all-ones words.
+const LATER: [u32; 2 * FAN_OUT] = {
+    let (mut masks, mut place) = ([0; 2 * FAN_OUT], FAN_OUT);
+    while place < masks.len() {
+        (masks[place], place) = (u32::MAX, place + 1);
+    }
+    masks
+};
 const FEWEST_SLOTS: usize = 1 << 16;
 
 #[derive(Clone, Default)]
@@ -44,7 +52,7 @@ impl Stack {
                 None => {}
             }
             counts[to] += 1;
-            (from, to) = (from.map(|from| from >> FAN_OUT_BITS), to >> FAN_OUT_BITS);
+            (from, to) = (from.map(|from| from / FAN_OUT), to / FAN_OUT);
         }
         distance
     }
@@ -57,9 +65,11 @@ impl Stack {
             if index == last {
                 break;
             }
-            let end = last.min(index | ((1 << FAN_OUT_BITS) - 1));
-            total += counts[index + 1..end + 1].iter().sum::<u32>();
-            (index, last) = (index >> FAN_OUT_BITS, last >> FAN_OUT_BITS);
+            // All of the group and a mask, which is faster than a loop of unpredictable length.
+            let (group, place) = (&counts.as_chunks::<FAN_OUT>().0[index / FAN_OUT], index % FAN_OUT);
+            let masks = &LATER[FAN_OUT - 1 - place..][..FAN_OUT];
+            total += group.iter().zip(masks).map(|(count, mask)| count & mask).sum::<u32>();
+            (index, last) = (index / FAN_OUT, last / FAN_OUT);
         }
         total.into()
     }
@@ -100,7 +110,8 @@ impl Stack {
         self.counts.clear();
         let mut level: Vec<u32> = self.marks.iter().map(|word| word.count_ones()).collect();
         while level.len() > 1 {
-            let above = level.chunks(1 << FAN_OUT_BITS).map(|group| group.iter().sum()).collect();
+            level.resize(level.len().next_multiple_of(FAN_OUT), 0);
+            let above = level.chunks(FAN_OUT).map(|group| group.iter().sum()).collect();
             self.counts.push(std::mem::replace(&mut level, above));
         }
     }

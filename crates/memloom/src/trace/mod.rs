@@ -1,5 +1,6 @@
 //! `memloom trace`.
 
+mod grouping;
 mod input;
 mod options;
 mod output;
@@ -11,6 +12,7 @@ mod tables;
 
 use anyhow::{Result, bail};
 use input::Trace;
+use memloom_plan::Policy;
 use memloom_trace::export::{self, Csv};
 use memloom_trace::picture::Picture;
 pub use options::Options;
@@ -29,12 +31,12 @@ pub fn run(Options { command }: &Options) -> Result<u8> {
     match command {
         Command::Print { sources, .. } => print::print(&mut trace, sources, &mut out)?,
         Command::Summary { summary, json, .. } => {
-            let mut summariser = Summariser::new(summary)?;
+            let mut summariser = Summariser::new(summary, &input.trace)?;
             trace.read(|batch| {
                 summariser.add(batch);
                 Ok(())
             })?;
-            let summary = summariser.finish(&trace);
+            let summary = summariser.finish(&trace)?;
             if *json {
                 writeln!(out, "{}", serde_json::to_string_pretty(&summary)?)?;
             } else {
@@ -45,7 +47,7 @@ pub fn run(Options { command }: &Options) -> Result<u8> {
             let extension = output.extension().map(|extension| extension.to_ascii_lowercase());
             let mut summariser = match extension.as_ref().and_then(|extension| extension.to_str()) {
                 Some("svg") => None,
-                Some("html" | "htm") => Some(Summariser::new(summary)?),
+                Some("html" | "htm") => Some(Summariser::new(summary, &input.trace)?),
                 _ => bail!("{}: the name must end in .svg or .html", output.display()),
             };
             let mut picture = Picture::default();
@@ -55,7 +57,7 @@ pub fn run(Options { command }: &Options) -> Result<u8> {
                 Ok(())
             })?;
             match summariser {
-                Some(summariser) => page::write(&summariser.finish(&trace), &picture, &mut out)?,
+                Some(summariser) => page::write(&summariser.finish(&trace)?, &picture, &mut out)?,
                 None => picture.write_svg(&trace.title(), &mut out)?,
             }
         }
@@ -73,4 +75,14 @@ pub fn run(Options { command }: &Options) -> Result<u8> {
     out.finish()?;
     trace.warn();
     Ok(0)
+}
+
+/// Two recorders would write one file.
+pub fn check_one_recorder(policies: &[Policy]) -> Result<()> {
+    let mut recorders = policies.iter().filter(|policy| policy.defines("__memloom_trace_switch"));
+    if let (Some(first), Some(second)) = (recorders.next(), recorders.next()) {
+        let (first, second) = (&first.name, &second.name);
+        bail!("the policies {first} and {second} cannot be combined: a program has one trace");
+    }
+    Ok(())
 }

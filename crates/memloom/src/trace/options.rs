@@ -123,6 +123,9 @@ pub struct SummaryOptions {
     /// What to group accesses by
     #[arg(long, value_name = "WHAT", default_value = "line")]
     pub by: Grouping,
+    /// The file that --policy=call-path wrote [default: memloom.paths, beside the trace]
+    #[arg(long, value_name = "FILE")]
+    pub paths: Option<PathBuf>,
     /// How many of the hottest groups to show
     #[arg(long, value_name = "COUNT", default_value_t = 10)]
     pub top: usize,
@@ -146,6 +149,7 @@ pub enum Grouping {
     Origin,
     Tag,
     Context,
+    CallPath,
 }
 
 fn size(text: &str) -> Result<u64> {

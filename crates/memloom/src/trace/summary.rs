@@ -1,15 +1,15 @@
 //! Gathers what `summary` and the page show. As JSON, it is what `--json` prints.
 
+use super::grouping::{Group, Grouper};
 use super::input::Trace;
 use super::options::{Grouping, SummaryOptions};
-use super::sources::{Sources, place, printable};
 use anyhow::{Result, ensure};
-use memloom_trace::groups::{Counts, Groups};
+use memloom_trace::groups::Counts;
 use memloom_trace::locality::{self, Locality};
-use memloom_trace::{Batch, Ending, Source};
+use memloom_trace::{Batch, Ending};
 use serde::Serialize;
-use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
+use std::path::Path;
 
 const VERSION: u32 = 1;
 
@@ -36,76 +36,36 @@ pub struct Summary {
     pub locality: locality::Report,
 }
 
-#[derive(Serialize)]
-pub struct Group {
-    pub name: String,
-    /// For a line, its text.
-    pub detail: Vec<String>,
-    #[serde(flatten)]
-    pub counts: Counts,
-}
-
 pub struct Summariser<'a> {
     options: &'a SummaryOptions,
     locality: Locality,
-    groups: Groups,
+    grouper: Grouper<'a>,
     threads: HashSet<u32>,
 }
 
 impl<'a> Summariser<'a> {
-    pub fn new(options: &'a SummaryOptions) -> Result<Self> {
+    pub fn new(options: &'a SummaryOptions, trace: &Path) -> Result<Self> {
         let SummaryOptions { block, cache, .. } = *options;
         ensure!(block.is_power_of_two(), "--block must be a power of two, and {block} is not");
         ensure!(cache >= block, "--cache must hold at least one block of {block} bytes");
         let locality = Locality::new(block, cache);
-        Ok(Self { options, locality, groups: Groups::default(), threads: HashSet::new() })
+        Ok(Self {
+            options,
+            locality,
+            grouper: Grouper::new(options, trace)?,
+            threads: HashSet::new(),
+        })
     }
 
     pub fn add(&mut self, batch: Batch) {
         self.threads.insert(batch.thread);
-        for access in batch.accesses {
-            let key = match self.options.by {
-                Grouping::Thread => batch.thread.into(),
-                Grouping::Context => access.context,
-                _ => access.site.into(),
-            };
-            self.groups.add(key, Counts::of(access, self.locality.add(access)));
-        }
+        self.grouper.add(batch, |access| self.locality.add(access));
     }
 
-    pub fn finish(self, trace: &Trace) -> Summary {
-        let Self { options, locality, groups, threads } = self;
-        let source = |key: u64| -> &Source { &trace.reader.sites()[key as usize].source };
-        let name = |key: u64| match options.by {
-            Grouping::Line if source(key).line == 0 => {
-                printable(format!("{} {}", source(key).file, source(key).function).trim())
-            }
-            Grouping::Line => place(source(key)),
-            Grouping::Function => printable(&source(key).function),
-            Grouping::File => printable(&source(key).file),
-            Grouping::Thread => key.to_string(),
-            Grouping::Origin => source(key).origin.name().to_owned(),
-            Grouping::Tag => printable(&source(key).tag),
-            Grouping::Context => format!("{key:#x}"),
-        };
-        let mut named: HashMap<String, (u64, Counts)> = HashMap::new();
-        for (&key, &counts) in &groups.counts {
-            named.entry(name(key)).or_insert((key, Counts::default())).1 += counts;
-        }
-        let mut named: Vec<_> = named.into_iter().collect();
-        named.sort_unstable_by(|(first_name, (_, first)), (second_name, (_, second))| {
-            (Reverse(first.accesses()), first_name).cmp(&(Reverse(second.accesses()), second_name))
-        });
-        let mut sources = Sources::new(&options.sources);
-        let group = |(name, (key, counts))| {
-            let mut detail = match options.by {
-                Grouping::Line => vec![sources.text(source(key))],
-                _ => Vec::new(),
-            };
-            detail.retain(|line| !line.is_empty());
-            Group { name, detail, counts }
-        };
-        Summary {
+    pub fn finish(self, trace: &Trace) -> Result<Summary> {
+        let Self { options, locality, grouper, threads } = self;
+        let groups = &grouper.groups;
+        Ok(Summary {
             version: VERSION,
             title: trace.title(),
             program: trace.reader.recording().program.clone(),
@@ -115,10 +75,10 @@ impl<'a> Summariser<'a> {
             total: groups.total(),
             cache_bytes: options.cache,
             grouped_by: options.by,
-            group_count: named.len(),
+            group_count: groups.counts.len(),
             ungrouped: groups.forgotten.accesses(),
-            groups: named.into_iter().take(options.top).map(group).collect(),
+            groups: grouper.hottest()?,
             locality: locality.report(),
-        }
+        })
     }
 }

@@ -5,6 +5,10 @@ use super::summary::Summary;
 use memloom_trace::units::{bytes, count, percent};
 use std::io::{self, Write};
 
+/// Of one path.
+const MOST_CALLS: usize = 8;
+const LONGEST_DIRECTORY: usize = 20;
+
 pub struct Table {
     pub title: String,
     pub notes: Vec<String>,
@@ -14,7 +18,6 @@ pub struct Table {
     pub rows: Vec<Row>,
 }
 
-#[derive(Default)]
 pub struct Row {
     pub cells: Vec<String>,
     /// From 0 to 1, for a bar.
@@ -43,6 +46,17 @@ pub fn all(summary: &Summary) -> Vec<Table> {
     }
 }
 
+/// With its last slash, if it is long enough to crowd the table.
+fn shared_directory(summary: &Summary) -> Option<String> {
+    let first = &summary.groups.first()?.file;
+    let mut directories = first.rmatch_indices('/').map(|(slash, _)| &first[..=slash]);
+    let shared =
+        directories.find(|it| summary.groups.iter().all(|group| group.file.starts_with(it)))?;
+    let names_files =
+        [Grouping::Line, Grouping::File, Grouping::CallPath].contains(&summary.grouped_by);
+    (names_files && shared.len() > LONGEST_DIRECTORY).then(|| shared.to_owned())
+}
+
 fn hottest(summary: &Summary) -> Table {
     let what = match summary.grouped_by {
         Grouping::Line => "line",
@@ -52,23 +66,38 @@ fn hottest(summary: &Summary) -> Table {
         Grouping::Origin => "origin",
         Grouping::Tag => "tag",
         Grouping::Context => "context",
+        Grouping::CallPath => "call path",
     };
     let (all, mut rows) = (summary.total.accesses(), Vec::new());
+    let directory = shared_directory(summary);
+    let short =
+        |text: &str| directory.as_ref().map_or(text.to_owned(), |it| text.replacen(it, "", 1));
     for group in &summary.groups {
         let counts = &group.counts;
+        let (beside, calls) = match summary.grouped_by {
+            Grouping::CallPath => (None, &group.detail[..]),
+            _ => (group.detail.first(), &[][..]),
+        };
         let name = if group.name.is_empty() { "(none)" } else { &group.name };
         let cells = [
             percent(counts.accesses(), all),
             count(counts.loads),
             count(counts.stores),
             count(counts.misses),
-            name.to_owned(),
-            group.detail.first().cloned().unwrap_or_default(),
+            short(name),
+            beside.cloned().unwrap_or_default(),
         ];
         rows.push(row(cells, counts.accesses(), all));
+        let rest =
+            (calls.len() > MOST_CALLS).then(|| format!("and {} more", calls.len() - MOST_CALLS));
+        for call in calls.iter().take(MOST_CALLS).chain(&rest) {
+            let cells = ["", "", "", "", &format!("  {}", short(call))].map(str::to_owned);
+            rows.push(row(cells, 0, all));
+        }
     }
     let (misses, cache) = (count(summary.total.misses), bytes(summary.cache_bytes));
     let mut notes = vec![format!("{misses} misses in a fully associative LRU cache of {cache}")];
+    notes.extend(directory.map(|directory| format!("The files are in {directory}")));
     if summary.ungrouped > 0 {
         let ungrouped = count(summary.ungrouped);
         notes.push(format!(

@@ -7,7 +7,7 @@ static void print(const char *kind, const void *address, size_t size, uint64_t v
   char line[300];
   int length = snprintf(line, sizeof line, "%s %lx %u %lx%08lx %lx %lx%08lx %s:%u:%u %s %u %u\n", kind,
                         (unsigned long)address, (unsigned)size, (unsigned long)(value >> 32),
-                        (unsigned long)(uint32_t)value, 0ul,
+                        (unsigned long)(uint32_t)value, (unsigned long)ml_context(),
                         (unsigned long)(site->id >> 32), (unsigned long)(uint32_t)site->id, site->file,
                         (unsigned)site->line, site->column, site->function, site->origin, site->flags);
   if (write(1, line, (size_t)length) != length)

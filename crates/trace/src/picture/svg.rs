@@ -95,7 +95,7 @@ fn write_region(
 <svg x="{LEFT}" width="{WIDTH}" height="{height}" viewBox="0 -.5 {columns} {}" preserveAspectRatio="none" fill="none" shape-rendering="crispEdges">"##,
         LEFT + WIDTH + 6,
         height / 2 + 4,
-        units::bytes(size),
+        if size > 1 { units::bytes(size) } else { String::new() },
         rows.len()
     )?;
     let mut paths: [[Vec<u8>; SHADES]; COLOURS.len()] = Default::default();

@@ -15,6 +15,7 @@ pub fn trials() -> Vec<Trial> {
         exports_list_every_access,
         filters_choose_accesses,
         the_summary_is_what_the_program_implies,
+        accesses_are_grouped_by_call_path,
         the_picture_shows_each_pass,
         texts_stay_texts,
         bad_input_gets_an_error_and_no_output
@@ -103,6 +104,30 @@ fn the_summary_is_what_the_program_implies(sandbox: &Sandbox) -> Result<()> {
     let add = json!({"name": "add", "detail": [], "loads": 9216, "stores": 0, "bytes": 73728, "misses": 0});
     ensure!(roomy["misses"] == 1024 && roomy["groups"] == json!([add]), "{roomy:#}");
     ensure!(summary("--block 4")?["blocks"] == 2048);
+    Ok(())
+}
+
+fn accesses_are_grouped_by_call_path(sandbox: &Sandbox) -> Result<()> {
+    let call = |function, line| format!("from {function} at traces/callers.c:{line}");
+    let expected = json!([
+        ["fill", 300, [call("twice", 11), call("main", 15)]],
+        ["fill", 100, [call("main", 16)]],
+        ["fill", 10, [call("twice", 10), call("main", 15)]],
+    ]);
+    for platform in [Platform::X86_64, Platform::Rv32] {
+        build(sandbox, platform, "--policy=trace --policy=call-path traces/callers.c")?()
+            .succeed()?;
+        let summary: Value =
+            serde_json::from_str(&trace(sandbox, "summary --json --by call-path")?)?;
+        let groups = summary["groups"].as_array().context("no groups")?.iter();
+        let found: Value =
+            groups.map(|it| json!([it["name"], it["stores"], it["detail"]])).collect();
+        ensure!(found == expected, "{found:#}");
+    }
+    std::fs::rename(sandbox.path("memloom.paths"), sandbox.path("moved"))?;
+    ensure!(trace(sandbox, "summary --by call-path --paths moved")?.contains(&call("main", 16)));
+    let output = sandbox.tool(&format!("trace summary --by call-path {TRACE}")).run()?;
+    ensure!(output.expect_status(1)?.stderr.contains("there is no memloom.paths"));
     Ok(())
 }
 

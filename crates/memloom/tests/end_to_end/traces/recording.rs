@@ -11,9 +11,9 @@ use memloom_trace::{Ending, Site, Source};
 const WITNESSED: &[(Platform, &str)] = &[
     (X86_64, "--policy=trace -DROUNDS=8000"),
     (X86_64, "--policy=trace-values -DROUNDS=3000 -flto"),
-    (X86_64, "--policy=traces/forgetful.c"),
+    (X86_64, "--policy=traces/forgetful.c --policy=call-path"),
     (AArch64, "--policy=trace-values -DROUNDS=2000"),
-    (Rv32, "--policy=trace-values"),
+    (Rv32, "--policy=trace-values --policy=call-path"),
     (Rv32, "--policy=trace-values --policy=duplicate"),
     (Rv64, "--policy=trace"),
 ];

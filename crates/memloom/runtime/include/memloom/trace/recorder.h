@@ -40,6 +40,8 @@
 /* A guard would drop the accesses of a signal handler that interrupts a record. */
 ML_HOOK_GUARD(0);
 
+/* Linux and semihosting hosts agree on these. */
+enum { NO_SUCH_FILE = 2, NOT_ALLOWED = 13, FILE_EXISTS = 17, DISK_FULL = 28 };
 enum { FULL = 8 * (BUFFER_BYTES - LONGEST_RECORD_BYTES) };
 
 struct lane {
@@ -123,8 +125,14 @@ COLD void fail(const char *problem, long error) {
     lane->buffer->span.error = (uint64_t)error;
   char number[24];
   append_number(number, number + sizeof number, (unsigned long)error);
+  const char *cause = error == NO_SUCH_FILE ? "no such directory"
+                      : error == NOT_ALLOWED ? "permission denied"
+                      : error == DISK_FULL ? "the disk is full"
+                                           : NULL;
   say("memloom: "), say(problem), say(" the trace "), say(path);
-  say(" (errno "), say(number), say("), so the program goes on untraced\n");
+  if (error)
+    say(cause ? " (" : " (errno "), say(cause ? cause : number), say(")");
+  say(", so the program goes on untraced\n");
 }
 
 COLD bool write_chunk(uint32_t kind, const struct piece *pieces, unsigned count) {
@@ -245,11 +253,11 @@ static __attribute__((noinline)) void record(uintptr_t address, size_t size, con
 }
 
 void ml_on_load(const void *address, size_t size, uint64_t value, const ml_site *site) {
-  record((uintptr_t)address, size, site, 0, ML_TRACE_VALUES ? value : 0);
+  record((uintptr_t)address, size, site, ml_context(), ML_TRACE_VALUES ? value : 0);
 }
 
 void ml_on_store(const void *address, size_t size, uint64_t value, const ml_site *site) {
-  record((uintptr_t)address, size, site, 0, ML_TRACE_VALUES ? value : 0);
+  record((uintptr_t)address, size, site, ml_context(), ML_TRACE_VALUES ? value : 0);
 }
 
 COLD void flush_all(bool is_end) {

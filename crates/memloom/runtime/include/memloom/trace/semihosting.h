@@ -4,7 +4,7 @@
 
 enum { MAY_NEVER_EXIT = true, NAMES_TRIED = 1000, MACHINE_INTERRUPTS = 8 };
 enum { HOST_OPEN = 1, HOST_CLOSE, HOST_WRITE0 = 4, HOST_WRITE, HOST_READ, HOST_ERRNO = 0x13, HOST_CMDLINE = 0x15 };
-enum { FOR_READING = 1, FOR_WRITING = 5, NO_SUCH_FILE = 2, INPUT_OUTPUT_ERROR = 5, FILE_EXISTS = 17 };
+enum { FOR_READING = 1, FOR_WRITING = 5 };
 
 /* picolibc's one instruction sequence, which a codec's runtime stands in for. */
 uintptr_t sys_semihost(uintptr_t operation, uintptr_t parameter);
@@ -34,24 +34,26 @@ INLINE void restore_interrupts(ml_word interrupts) {
 INLINE ml_word lock(void) { return mask_interrupts(); }
 INLINE void unlock(ml_word interrupts) { restore_interrupts(interrupts); }
 
-COLD long host_error(void) {
-  long error = (long)sys_semihost(HOST_ERRNO, 0);
-  return error ? error : INPUT_OUTPUT_ERROR;
-}
+INLINE long host_error(void) { return (long)sys_semihost(HOST_ERRNO, 0); }
 
+/* After a failed write, QEMU's errno is that of some earlier call. */
 COLD bool write_pieces(struct piece *pieces, unsigned count) {
   for (; count; count--, pieces++)
     if (pieces->length && HOST(HOST_WRITE, handle, (uintptr_t)pieces->data, pieces->length))
-      return fail("cannot write", host_error()), false;
+      return fail("cannot write", 0), false;
   return true;
 }
 
-/* Whether the file is missing, empty, or an earlier trace. */
+/* Whether the file is missing, empty, or an earlier trace. One that cannot be read is a failure. */
 COLD bool may_replace(size_t length) {
   char magic[MAGIC_BYTES];
   intptr_t file = HOST(HOST_OPEN, (uintptr_t)path, FOR_READING, length);
-  if (file < 0)
-    return host_error() == NO_SUCH_FILE;
+  if (file < 0) {
+    long error = host_error();
+    if (error != NO_SUCH_FILE)
+      fail("cannot create", error);
+    return !has_failed;
+  }
   intptr_t unread = HOST(HOST_READ, file, (uintptr_t)magic, sizeof magic);
   HOST(HOST_CLOSE, file);
   return unread == sizeof magic || (!unread && has_prefix(magic, MAGIC));
@@ -70,6 +72,8 @@ COLD bool open_file(void) {
   end = append(path, limit, name ? name : *started.program ? started.program : "memloom");
   char *end_of_name = end = append(end, limit, name ? "" : ".mltrace");
   for (unsigned attempt = 1; !may_replace((size_t)(end - path)); attempt++) {
+    if (has_failed)
+      return false;
     if (attempt == NAMES_TRIED)
       return *end_of_name = 0, fail("cannot create", FILE_EXISTS), false;
     end = append_number(append(end_of_name, limit, "."), limit, attempt);
