@@ -66,7 +66,8 @@ impl Stack {
                 break;
             }
             // All of the group and a mask, which is faster than a loop of unpredictable length.
-            let (group, place) = (&counts.as_chunks::<FAN_OUT>().0[index / FAN_OUT], index % FAN_OUT);
+            let (group, place) =
+                (&counts.as_chunks::<FAN_OUT>().0[index / FAN_OUT], index % FAN_OUT);
             let masks = &LATER[FAN_OUT - 1 - place..][..FAN_OUT];
             total += group.iter().zip(masks).map(|(count, mask)| count & mask).sum::<u32>();
             (index, last) = (index / FAN_OUT, last / FAN_OUT);

@@ -9,7 +9,7 @@ use memloom_trace::{Access, Ending, Error, Reader};
 /// `call-path`. It has every kind of record.
 const WALK: &[u8] = include_bytes!("samples/walk.mltrace");
 /// Of the first five fields of each line that their `witness.c` printed in that run.
-const WALK_CHECKSUM: u32 = 0xCHECKSUM;
+const WALK_CHECKSUM: u32 = 0x9717_308f;
 /// On x86-64, a program stored 0 to 999 in a variable and then killed itself.
 const KILLED: &[u8] = include_bytes!("samples/killed.mltrace");
 
@@ -72,7 +72,9 @@ fn a_flipped_bit_anywhere_is_an_error() {
         bytes[place] ^= 1 << (place % 8);
         let chunk = chunks(WALK).into_iter().find(|chunk| chunk.contains(&place));
         match (read(&bytes), chunk) {
-            (Err(Error::Damaged { offset, .. }), Some(chunk)) => assert_eq!(offset, chunk.start as u64),
+            (Err(Error::Damaged { offset, .. }), Some(chunk)) => {
+                assert_eq!(offset, chunk.start as u64)
+            }
             (Err(Error::NotATrace | Error::Version(_)), None) => {}
             _ => panic!("byte {place} went unnoticed"),
         }

@@ -71,6 +71,9 @@ fn jumps(sandbox: &Sandbox, program: Tool) -> Result<()> {
     for run in values.chunk_by(|_, next| *next != 0) {
         expect_numbers(run, 0..run.len() as u64)?;
     }
+    // The buffer of an abandoned record must be used again.
+    let (bytes, accesses) = (sandbox.read(TRACE)?.len(), trace.accesses.len());
+    ensure!(bytes < 2 * accesses + (1 << 20), "{accesses} accesses take {bytes} bytes");
     trace.expect_count("count_in_handler", 0..SIGNALS)
 }
 

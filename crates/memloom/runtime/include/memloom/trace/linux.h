@@ -252,11 +252,11 @@ COLD long claim_name(bool *has_other_data) {
   if ((file = is_parents ? -EEXIST : open_path(O_CREAT)) < 0)
     return file;
   SYSTEM(fstat, file, &identity);
-  bool is_free = S_ISCHR(identity.st_mode) || SYSTEM(flock, file, LOCK_EX | LOCK_NB) != -EWOULDBLOCK;
+  bool is_unclaimed = S_ISCHR(identity.st_mode) || SYSTEM(flock, file, LOCK_EX | LOCK_NB) != -EWOULDBLOCK;
   enum contents contents = S_ISREG(identity.st_mode) ? contents_of(file)
                            : S_ISBLK(identity.st_mode) ? OTHER_DATA
                                                        : NOTHING;
-  if (is_free && (contents == NOTHING || (contents == EARLIER_TRACE && SYSTEM(ftruncate, file, 0) == 0)))
+  if (is_unclaimed && (contents == NOTHING || (contents == EARLIER_TRACE && SYSTEM(ftruncate, file, 0) == 0)))
     return file;
   *has_other_data = contents == OTHER_DATA;
   SYSTEM(close, file);
@@ -325,14 +325,18 @@ COLD struct lane *lane_of_ended_thread(void) {
   return NULL;
 }
 
+/* A record whose frame lies where a later one's does has been left, by a handler's longjmp. */
+INLINE bool is_free(struct lane *lane, void *frame) {
+  return !lane->holder || lane->holder == frame || (lane != current && lane->holder == current->holder);
+}
+
 /* For a new thread, or one whose current lane is held. */
 COLD struct lane *another_lane(void *frame) {
   uint32_t thread = current ? current->buffer->span.thread : ++threads;
   /* A child of vfork runs as its parent's thread. */
   long owner = current ? current->owner : SYSTEM(getpid) == (long)started.process ? SYSTEM(gettid) : 0;
   struct lane *lane = current ? lanes : NULL;
-  /* If this very frame holds one, then a handler has left that record by longjmp. */
-  while (lane && (lane->buffer->span.thread != thread || (lane->holder && lane->holder != frame)))
+  while (lane && (lane->buffer->span.thread != thread || !is_free(lane, frame)))
     lane = lane->next;
   if (lane || (lane = lane_of_ended_thread())) {
     flush(lane);
