@@ -13,7 +13,7 @@ handler:
   sw x\n, 4 * \n(sp)
   .endr
   call on_trap
-#ifndef UNAWARE
+#if !defined UNAWARE && !defined FORGETFUL
   ML_TRAP_RESTORE
 #endif
   .irp n, CALLER_SAVED

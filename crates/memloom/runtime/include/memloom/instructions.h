@@ -1,33 +1,29 @@
 /* Custom instructions for RISC-V. */
 
-#ifdef __ASSEMBLER__
 /* A trap handler in assembly starts with ML_TRAP_ENTRY, which emulates a custom instruction and
    goes on only for other traps. Behind a call of compiled code, ML_TRAP_RESTORE brings back mepc,
-   mcause, mtval and mstatus; it changes ra, t0 and t1. Both are empty where nothing is emulated. */
-  .macro ML_TRAP_ENTRY
-#ifdef __ML_EMULATED
-  .weak __memloom_assembly_trap_entry
-  .set __memloom_assembly_trap_entry, 1
-  addi sp, sp, -16
+   mcause, mtval and mstatus; it changes ra, t0 and t1. In C they are texts, for inline assembly.
+   Both are empty where nothing is emulated. */
+#ifdef __ASSEMBLER__
+#define __ML_ASSEMBLY(...) __VA_ARGS__
+#else
+#define __ML_ASSEMBLY(...) #__VA_ARGS__ "\n"
+#endif
+#define __ML_TRAP_ENTRY(store, load)                                                               \
+  __ML_ASSEMBLY(.weak __memloom_assembly_trap_entry; .set __memloom_assembly_trap_entry, 1;        \
+                addi sp, sp, -16; store t0, 0(sp); call t0, __memloom_filter_trap;                 \
+                load t0, 0(sp); addi sp, sp, 16)
+#ifndef __ML_EMULATED
+#define ML_TRAP_ENTRY __ML_ASSEMBLY()
+#define ML_TRAP_RESTORE __ML_ASSEMBLY()
+#else
+#define ML_TRAP_RESTORE __ML_ASSEMBLY(call __memloom_restore_trap_state)
 #if __riscv_xlen == 64
-  sd t0, 0(sp)
-  call t0, __memloom_filter_trap
-  ld t0, 0(sp)
+#define ML_TRAP_ENTRY __ML_TRAP_ENTRY(sd, ld)
 #else
-  sw t0, 0(sp)
-  call t0, __memloom_filter_trap
-  lw t0, 0(sp)
+#define ML_TRAP_ENTRY __ML_TRAP_ENTRY(sw, lw)
 #endif
-  addi sp, sp, 16
 #endif
-  .endm
-
-  .macro ML_TRAP_RESTORE
-#ifdef __ML_EMULATED
-  call __memloom_restore_trap_state
-#endif
-  .endm
-#else
 
 /* Declares an instruction that means what the function does. Its parameters are rs1, rs2, rs3 and
    then the immediates, and its result is rd. A pointer in rs1 takes a 12-bit immediate as its offset.
@@ -49,12 +45,11 @@
 #define ML_NEVER_FUSE(function) __ML_DECLARE("never fuse", #function)
 
 /* The driver lists here a prototype of __builtin_ml_NAME for each instruction of the build. */
-#ifdef __ML_BUILTINS
+#if defined __ML_BUILTINS && !defined __ASSEMBLER__
 #ifdef __cplusplus
 #define __ML_BOOL bool
 #else
 #define __ML_BOOL _Bool
 #endif
 __ML_BUILTINS
-#endif
 #endif

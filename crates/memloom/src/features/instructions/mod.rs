@@ -10,8 +10,8 @@ use memloom_plan::{Plan, Policy};
 use memloom_records::instructions::Memory;
 use memloom_riscv::{Isa, custom};
 
-/// Checking for overlaps takes the square of this.
-const MOST_INSTRUCTIONS: usize = 1024;
+/// Their prototypes reach clang as one argument, whose length the system limits.
+const MOST_INSTRUCTIONS: usize = 256;
 const EMULATOR: [(&str, &str); 2] = [
     ("trap.S", include_str!("../../../runtime/emulator/trap.S")),
     ("emulate.c", include_str!("../../../runtime/emulator/emulate.c")),

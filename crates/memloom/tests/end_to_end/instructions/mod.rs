@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use libtest_mimic::Trial;
-use memloom_testkit::Elf;
+use memloom_testkit::{Elf, package_directory};
 
 use crate::sandbox::Sandbox;
 
@@ -25,6 +25,7 @@ pub fn trials() -> Vec<Trial> {
         a_32_bit_result_is_not_extended_again,
         hooks_see_custom_accesses,
         own_trap_handlers_keep_working,
+        freertos_runs_behind_a_stub,
         other_illegal_instructions_still_fail,
         the_audit_knows_custom_accesses,
         link_time_optimisation_fuses,
@@ -198,6 +199,32 @@ fn own_trap_handlers_keep_working(sandbox: &Sandbox) -> Result<()> {
         let elf = expect_output(sandbox, &arguments, "2001 2000 1 1 1\n")?;
         ensure!(with_opcode(&elf, "count", 0x5b)?.len() == 1, "`{arguments}` has no madd");
     }
+    Ok(())
+}
+
+/// The program checks its own results. Its tasks and the kernel's tick all use fused instructions.
+fn freertos_runs_behind_a_stub(sandbox: &Sandbox) -> Result<()> {
+    let kernel = package_directory("freertos-next")?.join("FreeRTOS-Kernel");
+    std::os::unix::fs::symlink(kernel, sandbox.path("k"))?;
+    let port = "k/portable/GCC/RISC-V";
+    let common = format!(
+        "-O2 --policy=instructions/counting.c -Ifirmware/inputs -Ik/include -I{port} \
+         -I{port}/chip_specific_extensions/RISCV_MTIME_CLINT_no_extensions"
+    );
+    sandbox.write(
+        "stub.c",
+        "#include <memloom.h>\n\
+         __asm__(\".balign 4; .globl stub; stub:\" ML_TRAP_ENTRY \"j freertos_risc_v_trap_handler\");",
+    )?;
+    let goals = "-DSWITCHES=100000 -DPREEMPTIONS=5000 -Dfreertos_risc_v_trap_handler=stub";
+    sandbox.run(&format!("cc {common} {goals} -c firmware/inputs/freertos.c"))?;
+    let sources = format!(
+        "freertos.o stub.c k/list.c k/queue.c k/tasks.c k/portable/MemMang/heap_4.c {port}/port.c {port}/portASM.S"
+    );
+    let elf = sandbox.build(&format!("{common} {sources}"), "program")?;
+    ensure!(!with_opcode(&elf, "xTaskIncrementTick", 0x0b)?.is_empty(), "the tick fuses nothing");
+    let output = sandbox.qemu("program").with_instruction_clock().succeed()?;
+    ensure!(output.stdout.contains(" preemptions"), "{output}");
     Ok(())
 }
 

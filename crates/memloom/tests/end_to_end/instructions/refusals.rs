@@ -79,7 +79,9 @@ fn bad_uses(sandbox: &Sandbox) -> Result<()> {
 fn bad_combinations(sandbox: &Sandbox) -> Result<()> {
     let unaware =
         "--policy=sladdi -DIN_ASSEMBLY -DUNAWARE instructions/traps.c instructions/handler.S";
+    let forgetful = unaware.replace("UNAWARE", "FORGETFUL");
     for (arguments, complaint) in [
+        (&*forgetful, "`handler` returns from a trap behind a call"),
         (
             "--policy=sladdi --policy=duplicate subjects/hello.c",
             "sladdi.c:6: instruction `sladdi`: it cannot be combined with encoded memory",
