@@ -30,6 +30,11 @@ pub static PLUGIN: Plugin = Plugin {
             run: |function| planned(function, after_selection),
         },
         MachinePass {
+            name: "memloom: before coalescing",
+            position: Position::BeforeCoalescing,
+            run: |function| planned(function, windows::machine::run),
+        },
+        MachinePass {
             name: "memloom: before register allocation",
             position: Position::BeforeRegisterAllocation,
             run: |function| planned(function, before_register_allocation),
@@ -120,7 +125,6 @@ fn planned(
 fn after_selection(function: &Function, plan: &Plan) -> Result<(), String> {
     tags::after_selection(function, plan)?;
     instructions::after_selection(function, plan)?;
-    windows::after_selection(function, plan)?;
     context::after_selection(function, plan)
 }
 
@@ -134,7 +138,6 @@ fn after_register_allocation(function: &Function, plan: &Plan) -> Result<(), Str
 
 fn before_emission(function: &Function, plan: &Plan) -> Result<(), String> {
     context::before_emission(function, plan)?;
-    windows::before_emission(function, plan)?;
     instructions::before_emission(function, plan)?;
     tags::before_emission(function, plan)?;
     plan.encoding.as_ref().map_or(Ok(()), |encoding| encoding::weave(function, encoding))

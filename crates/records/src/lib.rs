@@ -14,6 +14,7 @@ mod source;
 mod stamp;
 pub mod symbols;
 pub mod tags;
+pub mod windows;
 
 pub use layout::Layout;
 pub use site::{Claim, Origin, Record, SITES_SECTION};

@@ -45,6 +45,14 @@ impl Module {
         unsafe { Type::of(c::LLVMIntTypeInContext(self.context(), bits)) }
     }
 
+    /// Of 32 or 64 bits.
+    pub fn float_type(&self, bits: u32) -> Type<'_> {
+        assert!(bits == 32 || bits == 64, "neither a float nor a double");
+        let of = if bits == 32 { c::LLVMFloatTypeInContext } else { c::LLVMDoubleTypeInContext };
+        // SAFETY: the context outlives the module.
+        unsafe { Type::of(of(self.context())) }
+    }
+
     pub fn pointer_type(&self, address_space: u32) -> Type<'_> {
         assert!(address_space < 1 << 24, "LLVM has no such address space");
         // SAFETY: the context outlives the module, and the address space is in range.

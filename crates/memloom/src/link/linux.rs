@@ -1,6 +1,6 @@
 //! A link for Linux: lld, with the policies added.
 
-use super::stamps;
+use super::{stamps, windows};
 use crate::plan::Prepared;
 use crate::tools::{self, joined};
 use anyhow::Result;
@@ -43,6 +43,8 @@ pub fn link(prepared: &Prepared, arguments: Vec<OsString>) -> Result<()> {
         return Ok(());
     }
     // Only the output shows which members of archives were taken.
-    stamps::check(stamp.as_ref(), &crate::read(&output)?, &output.display())
+    let program = crate::read(&output)?;
+    stamps::check(stamp.as_ref(), &program, &output.display())
+        .and_then(|()| windows::check(&program))
         .inspect_err(|_| drop(std::fs::remove_file(&output)))
 }

@@ -15,6 +15,7 @@ mod sizes;
 mod stamps;
 mod trap_handlers;
 mod user_script;
+mod windows;
 
 use crate::architecture::Libraries;
 use crate::cache::Cache;
@@ -110,6 +111,7 @@ fn serve(request: &Request, arguments: Vec<OsString>) -> Result<()> {
     if request.prepared.is_some() && !command.is_relocatable {
         trap_handlers::check(&program, &command.output)?;
     }
+    windows::check(&program)?;
     if let Some(option) = command.strips {
         let file = linker.provide("stripped", &program)?;
         tools::run(tools::STRIP.command()?.arg(option).arg(&file))?;

@@ -1,0 +1,22 @@
+//! Refuses a call from one file to another that would find no window in its registers.
+
+use anyhow::{Result, ensure};
+use memloom_records::windows::{Entry, Role, WINDOWS_SECTION};
+use object::{Object, ObjectSection};
+use std::collections::HashMap;
+
+pub fn check(program: &[u8]) -> Result<()> {
+    let file = object::File::parse(program).ok();
+    let Some(section) = file.as_ref().and_then(|file| file.section_by_name(WINDOWS_SECTION)) else {
+        return Ok(());
+    };
+    let entries = Entry::parse_all(section.data()?)?;
+    let defined = entries.iter().filter(|entry| entry.role == Role::Defined);
+    let receivers: HashMap<_, _> = defined.map(|entry| (&entry.symbol, &entry.banks)).collect();
+    let objection = |entry: &Entry| {
+        Some(format!("{}: {}", entry.place, entry.objection(receivers.get(&entry.symbol)?)?))
+    };
+    let objections: Vec<String> = entries.iter().filter_map(objection).collect();
+    ensure!(objections.is_empty(), "{}", objections.join("\nmemloom: error: "));
+    Ok(())
+}
