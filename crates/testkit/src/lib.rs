@@ -31,6 +31,7 @@ mod qemu;
 mod remote_protocol;
 mod sources;
 mod tool;
+pub mod windows;
 mod workload;
 
 pub use call_paths::compare_call_paths;

@@ -2,13 +2,16 @@
 
 use super::{Additions, Feature};
 use anyhow::{Context, Result, bail, ensure};
+use memloom_plan::instructions::{Instruction, Type};
 use memloom_plan::windows::{Bank, Registers, Storage, Windows};
 use memloom_plan::{Declaration, Plan, Platform};
+use memloom_records::instructions::{Memory, Operand};
 use std::collections::HashMap;
 
 /// The CSRs whose numbers start with two ones are read-only.
 const WRITABLE_CSRS: u64 = 0xc00;
 const MOST_REGISTERS: u64 = 2048;
+const CSR_EMULATOR: &str = include_str!("../../runtime/emulator/csrs.c");
 
 type Reader = fn(&Declaration, &Plan, u32) -> Result<Bank>;
 const KINDS: [(&str, Reader); 3] = [
@@ -50,8 +53,24 @@ impl Feature for Options {
                 add().with_context(|| format!("{place}: bank `{name}`"))?;
             }
         }
+        emulate_csrs(&banks, plan, additions);
         plan.windows = (!banks.is_empty()).then_some(Windows { banks });
         Ok(())
+    }
+}
+
+/// Custom instructions need nothing more: their functions say what they do.
+fn emulate_csrs(banks: &[Bank], plan: &mut Plan, additions: &mut Additions) {
+    let listed = |bank: &Bank| match bank.storage {
+        Storage::Csrs { first } => Some(format!(" BANK({first}u, {}u)", bank.cell_count)),
+        _ => None,
+    };
+    let list: String = banks.iter().filter_map(listed).collect();
+    if !list.is_empty() && !additions.omits_emulator {
+        additions
+            .sources
+            .push(("csrs.c".to_owned(), format!("#define BANKS{list}\n{CSR_EMULATOR}")));
+        super::instructions::add_emulator(plan, additions);
     }
 }
 
@@ -89,8 +108,51 @@ fn of_csrs(declaration: &Declaration, plan: &Plan, bytes: u32) -> Result<Bank> {
     Ok(Bank { name: String::new(), cell_count, cell_bytes, storage })
 }
 
-fn of_instructions(_declaration: &Declaration, _plan: &Plan, _bytes: u32) -> Result<Bank> {
-    bail!("TODO")
+fn of_instructions(declaration: &Declaration, plan: &Plan, bytes: u32) -> Result<Bank> {
+    let (cell_count, cell_bytes) = cells(declaration, plan, bytes)?;
+    let halves = bytes / cell_bytes;
+    let names: Vec<&str> =
+        declaration.text(3).unwrap_or_default().split(',').map(str::trim).collect();
+    ensure!(
+        names.len() as u32 == 2 * halves,
+        "it needs an instruction that reads and one that writes{}",
+        if halves == 1 {
+            ""
+        } else {
+            ", for the low half of a register and then for the high half"
+        }
+    );
+    let is_wide_enough =
+        |of: Type| matches!(of, Type::Integer { bits, .. } if bits >= 8 * cell_bytes);
+    for (&name, writes) in names.iter().zip([false, true].into_iter().cycle()) {
+        let found = plan.instructions.as_ref().and_then(|all| all.named(name));
+        let Instruction { declared, meaning, .. } =
+            found.with_context(|| format!("no ML_INSTRUCTION declares `{name}`"))?;
+        let bits = match (&meaning.parameters[..], meaning.result, &declared.operands[..]) {
+            (&[Type::Integer { bits, .. }], Some(value), _) if !writes && is_wide_enough(value) => {
+                bits
+            }
+            (&[value, Type::Integer { bits, .. }], _, [Operand::Register(_), _])
+                if writes && is_wide_enough(value) =>
+            {
+                bits
+            }
+            _ if writes => {
+                bail!("`{name}` must take {cell_bytes} bytes and then a register's number")
+            }
+            _ => bail!("`{name}` must take a register's number and return {cell_bytes} bytes"),
+        };
+        let last = i64::from(cell_count / halves - 1);
+        let is_too_narrow = matches!(declared.operands.last(), Some(Operand::Immediate(field)) if !field.range().contains(&last));
+        ensure!(
+            !is_too_narrow && last < 1 << (bits.min(32) - 1),
+            "`{name}` cannot name register {last}"
+        );
+        ensure!(declared.memory == Memory::None, "`{name}` reaches memory");
+    }
+    let pairs = names.as_chunks().0.iter().map(|pair| pair.map(str::to_owned));
+    let storage = Storage::Instructions(pairs.collect());
+    Ok(Bank { name: String::new(), cell_count, cell_bytes, storage })
 }
 
 /// The registers of one kind that a bank may take: those that calls preserve, but for the frame

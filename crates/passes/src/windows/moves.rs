@@ -104,7 +104,16 @@ pub fn finish(module: &Module, function: Function, plan: &Plan) -> Result<(), St
             Storage::Csrs { .. } => {
                 this.assembly(&builder, bank, (word, if this.writes { "rK" } else { "r" }), value())
             }
-            Storage::Instructions(_) => return Err("TODO".into()),
+            Storage::Instructions(halves) => {
+                let (number, count) = (this.cell.number as usize, halves.len());
+                let name = &halves[number % count][usize::from(this.writes)];
+                let instruction = plan.instructions.as_ref().and_then(|all| all.named(name));
+                let instruction =
+                    instruction.ok_or_else(|| format!("`{name}` is no instruction"))?;
+                let register = word.integer((number / count) as u64);
+                let arguments: Vec<_> = value().into_iter().chain([register]).collect();
+                crate::instructions::emit(&builder, instruction, &arguments, true)?
+            }
         };
         if !this.writes {
             old.replace_uses_with(builder.resize(new, old.type_of(), false));
