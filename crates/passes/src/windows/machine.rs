@@ -1,11 +1,12 @@
 //! Makes instructions of the moves, just before copies are coalesced.
 //!
-//! A cell in an ordinary register becomes one virtual register, which is copied from and to its own
+//! A cell in an ordinary register becomes a [`Variable`], which is copied from and to that register
 //! at the entry, at calls and at returns. Its moves are copies too, so the coalescer leaves none,
 //! and liveness stays exact for whatever takes scratch registers later.
 
 use super::holders;
 use super::moves::{Cell, Move};
+use super::variable::Variable;
 use memloom_llvm::machine::NewOperand::{Definition, ImplicitDefinition, ImplicitUse, Number, Use};
 use memloom_llvm::machine::{Block, Function, Instruction, NewOperand, Operand, Register};
 use memloom_plan::Plan;
@@ -15,13 +16,7 @@ use std::collections::BTreeMap;
 /// Among the operands of inline assembly, behind its text and two numbers.
 const VALUE_OPERAND: usize = 3;
 
-struct Held {
-    own: Register,
-    variable: Register,
-    is_received: bool,
-}
-
-fn missing(name: &str) -> String {
+pub(super) fn missing(name: &str) -> String {
     format!("internal error: this LLVM has no `{name}`")
 }
 
@@ -57,40 +52,39 @@ pub fn run(function: &Function, plan: &Plan) -> Result<(), String> {
                 ));
             }
             let is_received = holders::receives(function.ir(), bank);
-            held.insert(cell, Held { own, variable: function.new_register(class), is_received });
+            held.insert(cell, (own, is_received, Variable::new(function, class)?));
         }
     }
     for (at, this) in moves {
-        let value = at.operands()[VALUE_OPERAND];
-        let replace = |name: &str, operands: &[NewOperand]| insert(at, Some(at), name, operands);
-        match (&banks[this.cell.bank].storage, held.get(&this.cell), value.register()) {
-            (_, Some(cell), Some(_)) if this.writes => {
-                replace(
-                    "COPY",
-                    &[Definition(cell.variable), NewOperand::CopyOf(at, VALUE_OPERAND)],
-                )?;
-            }
-            (_, Some(cell), Some(value)) => {
-                replace("COPY", &[Definition(value), Use(cell.variable)])?
-            }
-            (Storage::Csrs { first }, ..) => {
+        let (value, block) = (NewOperand::CopyOf(at, VALUE_OPERAND), block_of(at));
+        match (&banks[this.cell.bank].storage, held.get_mut(&this.cell)) {
+            (_, Some((.., variable))) if this.writes => variable.set(block, Some(at), value),
+            (_, Some((.., variable))) => variable.get(at, value),
+            (Storage::Csrs { first }, _) => {
                 let csr = Number((first + this.cell.number).into());
                 let zero = function.register("X0").ok_or_else(|| missing("X0"))?;
-                let value_itself = NewOperand::CopyOf(at, VALUE_OPERAND);
-                match value {
-                    _ if !this.writes => replace("CSRRS", &[value_itself, csr, Use(zero)])?,
-                    Operand::Number(_) => {
-                        replace("CSRRWI", &[Definition(zero), csr, value_itself])?
-                    }
-                    _ => replace("CSRRW", &[Definition(zero), csr, value_itself])?,
-                }
+                let (name, operands) = match at.operands()[VALUE_OPERAND] {
+                    _ if !this.writes => ("CSRRS", [value, csr, Use(zero)]),
+                    Operand::Number(_) => ("CSRRWI", [Definition(zero), csr, value]),
+                    _ => ("CSRRW", [Definition(zero), csr, value]),
+                };
+                let opcode = function.opcode(name).ok_or_else(|| missing(name))?;
+                block.insert(Some(at), opcode, &operands, Some(at));
             }
             // That was reported before code generation.
-            _ => {}
+            _ => continue,
         }
         at.remove();
     }
-    held.values().try_for_each(|cell| cell.connect(function))
+    for (own, is_received, mut variable) in held.into_values() {
+        connect(function, &mut variable, own, is_received)?;
+        variable.finish();
+    }
+    Ok(())
+}
+
+fn block_of(instruction: Instruction<'_>) -> Block<'_> {
+    instruction.block().expect("it has not been removed")
 }
 
 fn move_of(instruction: Instruction, banks: &[Bank]) -> Option<Move> {
@@ -99,58 +93,44 @@ fn move_of(instruction: Instruction, banks: &[Bank]) -> Option<Move> {
     Move::parse(text, banks)
 }
 
-/// In the block of `like`, with its source line.
-fn insert<'a>(
-    like: Instruction<'a>,
-    before: Option<Instruction<'a>>,
-    name: &str,
-    operands: &[NewOperand],
+/// Puts a cell in its own register wherever control passes between functions.
+fn connect<'a>(
+    function: &'a Function,
+    variable: &mut Variable<'a>,
+    own: Register,
+    is_received: bool,
 ) -> Result<(), String> {
-    let opcode = like.function().opcode(name).ok_or_else(|| missing(name))?;
-    like.block().inspect(|block| _ = block.insert(before, opcode, operands, Some(like)));
-    Ok(())
-}
-
-impl Held {
-    fn connect(&self, function: &Function) -> Result<(), String> {
-        let Self { own, variable, is_received } = *self;
-        let (fetch, put) = ([Definition(variable), Use(own)], [Definition(own), Use(variable)]);
-        let copy = function.opcode("COPY").ok_or_else(|| missing("COPY"))?;
-        if is_received {
-            function.stop_preserving(own);
-        }
-        for (position, block) in function.blocks().into_iter().enumerate() {
-            let instructions = block.instructions();
-            if position == 0 || block.is_landing_pad() {
-                let label = instructions.iter().find(|it| it.opcode_name() == "EH_LABEL");
-                let start = match label.filter(|_| position != 0) {
-                    Some(label) => label.next(),
-                    None => instructions.first().copied(),
-                };
-                block.add_live_in(own);
-                block.insert(start, copy, &fetch, None);
-            }
-            for at in instructions {
-                let facts = at.facts();
-                let clobbers =
-                    |it: &Operand| matches!(it, Operand::Clobbers(it) if it.contains(own));
-                // What does not preserve the register is no receiver.
-                let may_receive = facts.is_call && !at.operands().iter().any(clobbers);
-                if facts.is_return && facts.is_call && !(is_received && may_receive) {
-                    return Err(
-                        "a window in ordinary registers rules out this tail call".to_owned()
-                    );
-                }
-                if may_receive || facts.is_return && is_received {
-                    insert(at, Some(at), "COPY", &put)?;
-                    at.add_operand(ImplicitUse(own));
-                }
-                if may_receive && !facts.is_return {
-                    at.add_operand(ImplicitDefinition(own));
-                    insert(at, at.next(), "COPY", &fetch)?;
-                }
-            }
-        }
-        Ok(())
+    if is_received {
+        function.stop_preserving(own);
     }
+    for (position, block) in function.blocks().into_iter().enumerate() {
+        let instructions = block.instructions();
+        if position == 0 || block.is_landing_pad() {
+            let label = instructions.iter().find(|it| it.opcode_name() == "EH_LABEL");
+            let start = match label.filter(|_| position != 0) {
+                Some(label) => label.next(),
+                None => instructions.first().copied(),
+            };
+            block.add_live_in(own);
+            variable.set(block, start, Use(own));
+        }
+        for at in instructions {
+            let facts = at.facts();
+            let clobbers = |it: &Operand| matches!(it, Operand::Clobbers(it) if it.contains(own));
+            // What does not preserve the register is no receiver.
+            let may_receive = facts.is_call && !at.operands().iter().any(clobbers);
+            if facts.is_return && facts.is_call && !(is_received && may_receive) {
+                return Err("a window in ordinary registers rules out a tail call here".to_owned());
+            }
+            if may_receive || facts.is_return && is_received {
+                variable.get(at, Definition(own));
+                at.add_operand(ImplicitUse(own));
+            }
+            if may_receive && !facts.is_return {
+                at.add_operand(ImplicitDefinition(own));
+                variable.set(block, at.next(), Use(own));
+            }
+        }
+    }
+    Ok(())
 }

@@ -15,6 +15,7 @@ mod places;
 mod refusal;
 mod roots;
 mod tidy;
+mod variable;
 
 use memloom_llvm::ir::{Function, Module};
 use memloom_plan::Plan;
