@@ -6,6 +6,7 @@
 //! libraries, callbacks, interrupts and woven code need to know nothing, provided that only a holder
 //! ever calls a receiver. That is checked here within a file, and by the link between files.
 
+use super::moves::Move;
 use super::roots::Roots;
 use super::{closure, named, refusal};
 use crate::directives;
@@ -35,20 +36,13 @@ pub fn holds(function: Function, bank: &Bank) -> bool {
     held(function).contains(&bank.name)
 }
 
-pub fn not_held(function: Function, bank: &Bank) -> String {
-    format!(
-        "the window `{}` is in ordinary registers, so `{}` must have it as a parameter, or call ml_window_load",
-        bank.name,
-        function.value().name()
-    )
-}
-
 /// Marks the holders, checks the calls to receivers, and records what only the link can check.
-pub fn establish(module: &Module, roots: &Roots) {
+/// False after reporting an error.
+pub fn establish(module: &Module, roots: &Roots) -> bool {
     if roots.banks.iter().all(|bank| bank.registers().is_none()) {
-        return;
+        return true;
     }
-    let mut problems = Vec::new();
+    let (mut problems, mut is_sound) = (Vec::new(), true);
     for function in roots.functions().map(|name| named(module, name)) {
         mark(function, roots, &mut problems);
     }
@@ -66,7 +60,10 @@ pub fn establish(module: &Module, roots: &Roots) {
         for (user, entry) in references(module, function) {
             match (entry.objection(&received), user) {
                 (Some(objection), Some(user)) => problems.push((user, objection)),
-                (Some(objection), None) => module.error(&objection),
+                (Some(objection), None) => {
+                    module.error(&format!("{}: {objection}", entry.place));
+                    is_sound = false;
+                }
                 _ if !received.is_empty() => {}
                 _ if recorded.insert((function, entry.role, entry.banks.clone())) => {
                     record.extend(entry.to_bytes());
@@ -75,11 +72,13 @@ pub fn establish(module: &Module, roots: &Roots) {
             }
         }
     }
+    is_sound &= problems.is_empty();
     refusal::report(problems);
     if !record.is_empty() {
         let bytes = directives::bytes(&record);
         module.append_assembly(&directives::in_section(WINDOWS_SECTION, &bytes));
     }
+    is_sound
 }
 
 fn mark<'a>(function: Function<'a>, roots: &Roots, problems: &mut Vec<(Value<'a>, String)>) {
@@ -91,6 +90,14 @@ fn mark<'a>(function: Function<'a>, roots: &Roots, problems: &mut Vec<(Value<'a>
             received.push(&*bank.name);
         } else if uses.loads.contains(&number) {
             owned.push(&*bank.name);
+        } else if uses.stores.contains(&number) {
+            let is_move =
+                |&it: &Value| Move::of(it, roots.banks).is_some_and(|it| it.cell.bank == number);
+            let message = format!(
+                "the window `{}` is in ordinary registers, so a function that stores it must have it as a parameter, or call ml_window_load",
+                bank.name
+            );
+            problems.extend(function.instructions().find(is_move).map(|at| (at, message)));
         }
     }
     let Some(first) = received.first().or(owned.first()) else { return };

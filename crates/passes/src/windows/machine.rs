@@ -47,9 +47,10 @@ pub fn run(function: &Function, plan: &Plan) -> Result<(), String> {
             let own = function.register(name).ok_or_else(|| missing(name))?;
             if function.is_reserved(own) {
                 let (bank, name) = (&bank.name, &registers.spellings[number as usize]);
-                return Err(format!(
-                    "the bank `{bank}` has the register {name}, which is reserved"
-                ));
+                function.error(
+                    None,
+                    &format!("the bank `{bank}` has the register {name}, which is reserved"),
+                );
             }
             let is_received = holders::receives(function.ir(), bank);
             held.insert(cell, (own, is_received, Variable::new(function, class)?));
@@ -71,7 +72,7 @@ pub fn run(function: &Function, plan: &Plan) -> Result<(), String> {
                 let opcode = function.opcode(name).ok_or_else(|| missing(name))?;
                 block.insert(Some(at), opcode, &operands, Some(at));
             }
-            // That was reported before code generation.
+            // No other kind is left by now, and the assembler would refuse it.
             _ => continue,
         }
         at.remove();

@@ -69,8 +69,8 @@ pub fn before_optimisation(module: &mut Module, plan: &Plan) -> Result<(), Strin
         }
     }
     flatten::erase_unused(module, helpers);
-    if !is_refused {
-        holders::establish(module, &roots);
+    if is_refused || !holders::establish(module, &roots) {
+        moves::discard(module, banks);
     }
     Ok(())
 }

@@ -7,6 +7,7 @@ use super::holders;
 use memloom_llvm::ir::{Builder, Function, InlineAssembly, Module, Type, Value};
 use memloom_plan::Plan;
 use memloom_plan::windows::{Bank, Storage};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 const PREFIX: &str = "memloom.window ";
 
@@ -41,7 +42,7 @@ impl Move {
         let mut words = text.strip_prefix(PREFIX)?.split(' ');
         let (verb, name, number) = (words.next()?, words.next()?, words.next()?.parse().ok()?);
         let bank = banks.iter().position(|bank| bank.name == name && number < bank.cell_count)?;
-        let is_volatile = words.next().is_some();
+        let is_volatile = words.next() == Some("volatile");
         Some(Self { cell: Cell { bank, number }, writes: verb == "write", is_volatile })
     }
 
@@ -56,7 +57,13 @@ impl Move {
             Some(_) => ("write", builder.module.void_type(), constraint.to_owned()),
             None => ("read", of, format!("={constraint}")),
         };
-        let manner = if self.is_volatile { " volatile" } else { "" };
+        // A number makes each read differ, which leaves it to `tidy` to say which are worth merging.
+        static READS: AtomicU32 = AtomicU32::new(0);
+        let manner = match self.is_volatile {
+            true => " volatile".to_owned(),
+            false if self.writes => String::new(),
+            false => format!(" {}", READS.fetch_add(1, Ordering::Relaxed)),
+        };
         let text = &format!("{PREFIX}{verb} {} {}{manner}", bank.name, self.cell.number);
         let assembly = InlineAssembly { text, constraints: &constraints, has_side_effects: true };
         let call = builder.assembly(assembly, result, value.as_slice());
@@ -87,6 +94,13 @@ impl Cell {
     }
 }
 
+/// After an error, so that no move adds one from the assembler.
+pub fn discard(module: &Module, banks: &[Bank]) {
+    let instructions = module.functions().flat_map(Function::instructions);
+    let moves: Vec<_> = instructions.filter(|&it| Move::of(it, banks).is_some()).collect();
+    moves.into_iter().for_each(Value::erase);
+}
+
 /// Gives the moves the form that the code generator needs.
 pub fn finish(module: &Module, function: Function, plan: &Plan) -> Result<(), String> {
     let (banks, word) = (super::banks(plan), module.word_type());
@@ -97,8 +111,12 @@ pub fn finish(module: &Module, function: Function, plan: &Plan) -> Result<(), St
         let new = match &bank.storage {
             Storage::Registers(_) if holders::holds(function, bank) => continue,
             Storage::Registers(_) => {
-                old.error(&holders::not_held(function, bank));
-                return Ok(());
+                discard(module, banks);
+                let name = function.value().name();
+                return Err(format!(
+                    "`{name}` has taken in code of a function with the window `{}`",
+                    bank.name
+                ));
             }
             // `K` is a constant that fits `csrwi`.
             Storage::Csrs { .. } => {

@@ -14,6 +14,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// In one loop. More would only move the cells from the bank to the stack.
 const MOST_TEMPORARIES: usize = 16;
+/// In instructions. A value that waits longer for its next use is read again rather than spilled.
+const MOST_DISTANCE: usize = 100;
 const CLEAN_UP: &str = "mem2reg,early-cse,instcombine<no-verify-fixpoint>,adce";
 
 #[derive(Clone, Copy)]
@@ -27,9 +29,9 @@ type Events<'a> = Vec<(Value<'a>, Event)>;
 
 pub fn run(module: &mut Module, name: &str, banks: &[Bank]) -> Result<(), String> {
     run_passes(module, name, "loop-simplify")?;
-    let function = named(module, name);
-    keep_across_loops(module, function, banks);
-    reuse_values(module, function, banks);
+    keep_across_loops(module, named(module, name), banks);
+    run_passes(module, name, CLEAN_UP)?;
+    reuse_values(module, named(module, name), banks);
     loop {
         // Reads whose bits no longer matter go, and with them the reason for some writes.
         run_passes(module, name, CLEAN_UP)?;
@@ -188,13 +190,15 @@ fn on_all_paths<'a>(
 
 fn reuse_values<'a>(module: &'a Module, function: Function<'a>, banks: &[Bank]) {
     let known = on_all_paths(function, banks, false, |_| true);
+    let positions: FxHashMap<Value, usize> = function.instructions().zip(0..).collect();
     let mut temporaries = FxHashMap::default();
     for (at, event) in function.blocks().flat_map(|it| events(it, banks)).collect::<Vec<_>>() {
         let (Event::Read(cell) | Event::Write(cell)) = event else { continue };
-        let new = || Temporary::new(module, function, &banks[cell.bank]);
-        let temporary = *temporaries.entry(cell).or_insert_with(new);
+        let new = || (Temporary::new(module, function, &banks[cell.bank]), 0);
+        let (temporary, last_use) = temporaries.entry(cell).or_insert_with(new);
+        let is_near = positions[&at] - std::mem::replace(last_use, positions[&at]) <= MOST_DISTANCE;
         match event {
-            Event::Read(_) if known.contains(&at) => temporary.replace_read(at),
+            Event::Read(_) if is_near && known.contains(&at) => temporary.replace_read(at),
             _ => temporary.follow(at),
         }
     }
