@@ -36,4 +36,34 @@ void x_load(void *from, int n) { ml_window_load("csr", from, n); }
 static void y_second(WINDOW, int *other) { *other = p->a; }
 void y_unmarked(WINDOW) { y_second(p, &p->b); }
 
-//! build: {-O0|-O2} -c -fno-caret-diagnostics -ferror-limit=0 --policy=csr-window --policy=windows/banks/integers.c
+//! build: {-O0|-O2} -fno-caret-diagnostics -ferror-limit=0 --policy=csr-window --policy=windows/banks/integers.c
+//! error: refusals/window_accesses.c:8:45: error: the offset into the window `csr` is known only at run time
+//! error:   in `inner`, which `outer` calls at refusals/window_accesses.c:9
+//! error:   in `outer`, which `a_offset` calls at refusals/window_accesses.c:13
+//! error: refusals/window_accesses.c:14:69: error: the offset into the window `csr` is known only at run time
+//! error: refusals/window_accesses.c:15:77: error: the offset into the window `csr` is known only at run time
+//! error:   inlining and unrolling stop where a function would pass 200000 instructions
+//! error: refusals/window_accesses.c:16:30: error: the size of this access to the window `csr` is known only at run time
+//! error: refusals/window_accesses.c:17:43: error: this access of 2 bytes at offset 256 is outside the window `csr`, which has 256 bytes
+//! error: refusals/window_accesses.c:18:41: error: this access of 1 byte at offset -1 is outside the window `csr`, which has 256 bytes
+//! error: refusals/window_accesses.c:19:25: error: this access of 253 bytes at offset 4 is outside the window `csr`, which has 256 bytes
+//! error: refusals/window_accesses.c:20:60: error: this pointer may or may not be into the window `csr`
+//! error: refusals/window_accesses.c:21:85: error: this pointer may be into the window `csr` or into the window `bank`
+//! error: refusals/window_accesses.c:22:30: error: the pointer to the window `csr` escapes: it is stored in memory
+//! error: refusals/window_accesses.c:23:27: error: the pointer to the window `csr` escapes: it is returned
+//! error: refusals/window_accesses.c:24:31: error: the pointer to the window `csr` escapes: it is turned into a number
+//! error: refusals/window_accesses.c:25:28: error: the pointer to the window `csr` escapes: it is passed to `outside`, which this file does not define
+//! error: refusals/window_accesses.c:26:25: error: the pointer to the window `csr` escapes: it is passed to `only_inline`, which this file does not define
+//! error: refusals/window_accesses.c:27:23: error: the pointer to the window `csr` escapes: it is passed to `replaceable`, which cannot be inlined
+//! error: refusals/window_accesses.c:28:50: error: the pointer to the window `csr` escapes: it is passed in a call through a pointer
+//! error: refusals/window_accesses.c:29:27: error: the pointer to the window `csr` escapes: it is given to inline assembly
+//! error: refusals/window_accesses.c:10:49: error: the pointer to the window `csr` escapes: it is passed to `endless`, which cannot be inlined
+//! error:   inlining stops after 256 recursive calls; a function whose parameter has ML_WINDOW may recurse freely
+//! error:   in `endless`, which `endless` calls at refusals/window_accesses.c:10
+//! error:   in `endless`, which `r_recursion` calls at refusals/window_accesses.c:30
+//! error: refusals/window_accesses.c:31:25: error: an access to the window `csr` cannot be atomic
+//! error: refusals/window_accesses.c:32:29: error: `whole` takes the whole of the window `csr`, but gets its offset 4
+//! error: refusals/window_accesses.c:33:61: error: `whole` takes the window `csr`, but gets the window `bank`
+//! error: refusals/window_accesses.c:34:37: error: `whole` takes the window `csr`, but gets a pointer to other memory
+//! error: refusals/window_accesses.c:35:34: error: the size of this access to the window `csr` is known only at run time
+//! error: refusals/window_accesses.c:37:27: error: the pointer to the window `csr` escapes: it is passed to `y_second`, which uses a window, but not by this parameter

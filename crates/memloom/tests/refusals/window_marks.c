@@ -8,4 +8,11 @@ int shared(int *p ML_WINDOW("csr"), int *q ML_WINDOW("csr")) { return *p + *q; }
 int both(int *p ML_WINDOW("csr") ML_WINDOW("bank")) { return *p; }
 int member(struct data *data) { return *data->member; }
 
-//! build: -c -fno-caret-diagnostics --policy=csr-window --policy=windows/banks/integers.c
+//! build: -fno-caret-diagnostics --policy=csr-window --policy=windows/banks/integers.c
+//! error: error: ML_WINDOW belongs on a parameter that is a pointer or a reference, not on `global`
+//! error: refusals/window_marks.c:4:5: error: no policy declares the bank `nothing`, only `csr`, `bank`
+//! error: refusals/window_marks.c:5:5: error: ML_WINDOW belongs on a parameter that is a pointer or a reference
+//! error: refusals/window_marks.c:6:21: error: ML_WINDOW belongs on a parameter that is a pointer or a reference
+//! error: refusals/window_marks.c:7:5: error: two parameters are the window `csr`; each needs a bank of its own
+//! error: refusals/window_marks.c:8:5: error: this parameter has two windows
+//! error: refusals/window_marks.c:9:47: error: ML_WINDOW belongs on a parameter that is a pointer or a reference

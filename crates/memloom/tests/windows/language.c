@@ -92,4 +92,5 @@ int main(void) {
   SHOW(types(&data, "text"));
   ml_window_store("bank", &data, sizeof data.words);
   SHOW(digest(&data, sizeof data.words));
+  return 0;
 }

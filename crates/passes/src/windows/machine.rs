@@ -112,7 +112,14 @@ fn connect<'a>(
                 Some(label) => label.next(),
                 None => instructions.first().copied(),
             };
-            block.add_live_in(own);
+            if position == 0 && !is_received {
+                // The caller's value is the prologue's to save, and no part of the window.
+                let name = "IMPLICIT_DEF";
+                let opcode = function.opcode(name).ok_or_else(|| missing(name))?;
+                block.insert(start, opcode, &[Definition(own)], None);
+            } else {
+                block.add_live_in(own);
+            }
             variable.set(block, start, Use(own));
         }
         for at in instructions {

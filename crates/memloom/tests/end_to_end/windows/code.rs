@@ -95,7 +95,7 @@ fn ordinary_registers_need_no_move(sandbox: &Sandbox) -> Result<()> {
     for (platform, arguments, expected) in [
         (Rv32, "-Dcell=long @integers", "add s2, s2, s3"),
         (Rv64, "-Dcell=long @integers", "add s2, s2, s3"),
-        (Rv64, "-Dcell=int @narrow_integers", "add s11, s11, s10"),
+        (Rv64, "-Dcell=int @narrow_integers", "addw s11, s11, s10"),
         (Rv32, "-Dcell=double @floats -march=rv32imafdc", "fadd.d fs0, fs1, fs0"),
         (AArch64, "-Dcell=long @integers", "add x20, x20, x21"),
         (AArch64, "-Dcell=double @floats", "fadd d8, d9, d8"),
