@@ -31,6 +31,7 @@ impl Feature for Options {
 
     fn plan(&self, plan: &mut Plan, additions: &mut Additions) -> Result<()> {
         let Some(context) = choose(plan)? else { return Ok(()) };
+        super::windows::check_is_in_no_bank(plan, &context.register.name)?;
         additions.for_clang.push("-D__ML_CONTEXT".to_owned());
         if plan.platform.isa().is_none() {
             // Lazy binding overwrites the temporary registers at the first call.

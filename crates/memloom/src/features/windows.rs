@@ -59,6 +59,18 @@ impl Feature for Options {
     }
 }
 
+pub fn check_is_in_no_bank(plan: &Plan, context_register: &str) -> Result<()> {
+    for bank in plan.windows.iter().flat_map(|windows| &windows.banks) {
+        let mut registers = bank.registers().into_iter().flat_map(|it| &it.spellings);
+        ensure!(
+            registers.all(|register| register != context_register),
+            "{context_register} cannot be both the context register and in the bank `{}`",
+            bank.name
+        );
+    }
+    Ok(())
+}
+
 /// Custom instructions need nothing more: their functions say what they do.
 fn emulate_csrs(banks: &[Bank], plan: &mut Plan, additions: &mut Additions) {
     let listed = |bank: &Bank| match bank.storage {

@@ -28,8 +28,16 @@ const PROGRAMS: &[(&str, Platform, &[&str])] = &[
     ),
     ("language.c", Rv64, &["-O2 -g @csrs", "-Oz @narrow_integers --policy=correct"]),
     ("language.c", AArch64, &["-O0 @integers", "-O2 @narrow_integers"]),
+    (
+        "language.c",
+        Rv32,
+        &[
+            "-O2 @integers @watcher --policy=call-path --policy=duplicate",
+            "-O2 @csrs @watcher @context",
+        ],
+    ),
     ("classes.cpp", Rv32, &["-O0 @csrs", "-O2 @integers"]),
-    ("classes.cpp", AArch64, &["-O0 @floats", "-O2 @integers"]),
+    ("classes.cpp", AArch64, &["-O0 @floats", "-O2 @integers @watcher --policy=call-path"]),
     ("interrupts.c", Rv32, &["-O2 --policy=csr-window @integers"]),
     ("caller.c callee.c", Rv32, &["-O2 @integers", "-O2 -flto=thin @integers", "-O2 -flto @csrs"]),
     ("caller.c callee.c", AArch64, &["-O2 -flto @integers"]),
