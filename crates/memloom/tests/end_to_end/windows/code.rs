@@ -12,6 +12,7 @@ pub fn trials() -> Vec<libtest_mimic::Trial> {
         an_access_is_one_move,
         ordinary_registers_need_no_move,
         moves_are_optimised,
+        no_pop_restores_the_bank,
     ]
 }
 
@@ -100,12 +101,21 @@ fn ordinary_registers_need_no_move(sandbox: &Sandbox) -> Result<()> {
         (AArch64, "-Dcell=long @integers", "add x20, x20, x21"),
         (AArch64, "-Dcell=double @floats", "fadd d8, d9, d8"),
     ] {
-        let listing = Listing::of(sandbox, "costs.c", platform, &format!("-O2 {arguments}"))?;
+        let listing =
+            Listing::of(sandbox, "costs.c", platform, &format!("-O2 -fno-vectorize {arguments}"))?;
         listing.expect("add", expected)?;
         let moves =
             ["mv", "fmv", "mov", "fmov"].map(|name| listing.count("loop", name).unwrap_or(1));
         ensure!(moves == [0; 4], "the loop has a move: {:?}", listing.lines("loop")?);
     }
+    Ok(())
+}
+
+/// QEMU 7.2 cannot run Zcmp.
+fn no_pop_restores_the_bank(sandbox: &Sandbox) -> Result<()> {
+    let listing = Listing::of(sandbox, "language.c", Rv32, "-Os -march=rv32imac_zcmp @integers")?;
+    ensure!(listing.count("main", "cm.pop")? > 0, "the owner does not use Zcmp");
+    ensure!(listing.count("even", "cm.pop")? == 0, "a window function does");
     Ok(())
 }
 

@@ -21,13 +21,9 @@ const PROGRAMS: &[(&str, Platform, &[&str])] = &[
         &["-O2 --policy=csr-window", "-Os --policy=csr-window --policy=duplicate"],
     ),
     ("chacha20.c", Rv64, &["-O2 --policy=csr-window"]),
-    (
-        "language.c",
-        Rv32,
-        &["-O0 -ffreestanding @instructions", "-O3 -march=rv32imac_zcmp @integers"],
-    ),
+    ("language.c", Rv32, &["-O0 -ffreestanding @instructions", "-O3 @integers"]),
     ("language.c", Rv64, &["-O2 -g @csrs", "-Oz @narrow_integers --policy=correct"]),
-    ("language.c", AArch64, &["-O0 @integers", "-O2 @narrow_integers"]),
+    ("language.c", AArch64, &["-O0 @integers", "-O2 @floats"]),
     (
         "language.c",
         Rv32,
@@ -46,6 +42,7 @@ const PROGRAMS: &[(&str, Platform, &[&str])] = &[
 pub fn trials() -> Vec<Trial> {
     let mut trials =
         [code::trials(), declarations::trials()].into_iter().flatten().collect::<Vec<_>>();
+    trials.extend(crate::trials![a_linux_link_checks_calls]);
     for &(files, platform, builds) in PROGRAMS {
         let name = format!("windows::{files} {platform:?}");
         trials.push(crate::trial(name, move |sandbox| program(sandbox, files, platform, builds)));
@@ -80,6 +77,14 @@ fn program(sandbox: &Sandbox, files: &str, platform: Platform, builds: &[&str]) 
     };
     let plain = run("-O1")?;
     builds.iter().try_for_each(|arguments| run(arguments)?.expect_same_as(&plain))
+}
+
+fn a_linux_link_checks_calls(sandbox: &Sandbox) -> Result<()> {
+    let build = compile(sandbox, "caller.c callee.c", AArch64, "-DUNHELD @integers");
+    let output = build.run()?.expect_status(1)?;
+    let expected = "memloom: error: windows/caller.c:8: `step` has its window `bank` in ordinary";
+    ensure!(output.stderr.starts_with(expected) && !sandbox.path("a.out").exists(), "{output}");
+    Ok(())
 }
 
 fn generated(sandbox: &Sandbox, setting: Setting, index: u32) -> Result<()> {
