@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 pub mod call_paths;
+pub mod hooks;
 pub mod instructions;
 mod layout;
 mod site;
@@ -18,7 +19,7 @@ pub mod windows;
 
 pub use layout::Layout;
 pub use site::{Claim, Origin, Record, SITES_SECTION};
-pub use source::Source;
+pub use source::{SiteIds, Source};
 pub use stamp::{STAMP_SECTION, Stamp};
 
 /// Lists, each with a closing NUL, the plain or undefined symbols that a module touches only by

@@ -67,6 +67,11 @@ pub enum Claim {
     InlineAssembly { dead: u32 },
     /// The range could not be rewritten, so a program that contains it must not link.
     Refused { reason: String },
+    /// The range is an access that is left for the link to weave, and these registers are dead at
+    /// its start. `flags` are a [`Source`](crate::Source)'s. An empty range has only the registers.
+    Noted { dead: u32, flags: u8 },
+    /// Hooks are not to see this function.
+    Unhooked,
 }
 
 /// One entry of [`SITES_SECTION`]: four bytes (version, kind, origin, flags), three little-endian
@@ -97,6 +102,8 @@ impl Record {
             Claim::Woven => (3, 0, 0, ""),
             Claim::InlineAssembly { dead } => (4, 0, *dead, ""),
             Claim::Refused { reason } => (5, 0, reason.len() as u32, reason.as_str()),
+            Claim::Noted { dead, flags } => (6, *flags, *dead, ""),
+            Claim::Unhooked => (7, 0, 0, ""),
         };
         let mut bytes = vec![VERSION, kind, self.origin as u8, flags];
         bytes.extend([self.start, self.end, detail].into_iter().flat_map(u32::to_le_bytes));
@@ -132,6 +139,8 @@ impl Record {
                     let text = rest.split_off(..detail as usize).ok_or_else(damaged)?;
                     Claim::Refused { reason: String::from_utf8_lossy(text).into_owned() }
                 }
+                6 => Claim::Noted { dead: detail, flags },
+                7 => Claim::Unhooked,
                 _ => return Err(damaged()),
             };
             let origin = Origin::numbered(head[2]).ok_or_else(damaged)?;

@@ -35,3 +35,17 @@ impl Source {
         u64::from_le_bytes(blake3::hash(text.as_bytes()).as_bytes().as_chunks().0[0])
     }
 }
+
+/// Tells apart the sites that have equal sources.
+#[derive(Default)]
+pub struct SiteIds(std::collections::HashMap<u64, u32>);
+
+impl SiteIds {
+    /// The id of the next site with this source, in the function of that name.
+    pub fn next(&mut self, source: &Source, within: &str) -> u64 {
+        let first = source.id(within, 0);
+        let count = self.0.entry(first).or_default();
+        *count += 1;
+        if *count == 1 { first } else { source.id(within, *count - 1) }
+    }
+}

@@ -45,7 +45,7 @@ pub const REPAIR: &str = "__memloom_repair";
 pub const PERFORM_PREFIX: &str = "__memloom_perform_x";
 /// [`SPILL_BYTES`] of plain memory for registers that woven code borrows.
 pub const SPILL: &str = "__memloom_spill";
-pub const SPILL_BYTES: u32 = 128;
+pub const SPILL_BYTES: u32 = 192;
 
 /// How the sections of plain objects are named.
 pub const PLAIN_SECTION_PREFIX: &str = ".memloom.plain";

@@ -70,7 +70,7 @@ pub fn perform_routine(link: Register) -> String {
     format!("{}{}", symbols::PERFORM_PREFIX, link.number())
 }
 
-fn make(
+pub fn make(
     op: Op,
     rd: Option<weaver::Register>,
     sources: &[weaver::Register],
@@ -89,7 +89,7 @@ fn branch_if_gp_is_zero(to: Label) -> Symbolic {
 }
 
 /// Relative to the pc, since on RV64 `lui` cannot reach the upper half of the first 4 GiB.
-fn load_address(code: &mut Code<Op>, to: weaver::Register, symbol: &'static str, plus: i32) {
+pub fn load_address(code: &mut Code<Op>, to: weaver::Register, symbol: &'static str, plus: i32) {
     let upper = code.label_here();
     code.push(make(Op::Auipc, Some(to), &[], Immediate::RelativeHigh(symbol, plus)));
     code.push(make(Op::Addi, Some(to), &[to], Immediate::RelativeLow(upper)));
@@ -130,6 +130,41 @@ impl RiscV {
         }
     }
 
+    /// `gp` is the one register whose value is known, so it is the first to be free. It receives
+    /// the interrupt state and must then become an address, which only a branch can bridge.
+    /// Interrupts stay masked until the registers are back, so one spill area is enough.
+    pub fn borrow_at(&self, code: &mut Code<Op>, offset: i32, registers: &[weaver::Register]) {
+        let (were_masked, noted) = (code.label(), code.label());
+        code.push(Self::mask_interrupts(GP));
+        code.push(compute(Op::Andi, GP, &[GP], INTERRUPT_ENABLE.into()));
+        code.push(branch_if_gp_is_zero(were_masked));
+        load_address(code, GP, symbols::SPILL, offset);
+        code.push(self.spill(GP, 0));
+        code.push(Self::jump(noted));
+        code.bind(were_masked);
+        load_address(code, GP, symbols::SPILL, offset);
+        code.push(self.spill(ZERO, 0));
+        code.bind(noted);
+        for (&register, slot) in registers.iter().zip(1..) {
+            code.push(self.spill(register, slot));
+        }
+        code.push(Self::load_distance());
+    }
+
+    pub fn give_back_at(&self, code: &mut Code<Op>, offset: i32, registers: &[weaver::Register]) {
+        let were_masked = code.label();
+        load_address(code, GP, symbols::SPILL, offset);
+        for (&register, slot) in registers.iter().zip(1..) {
+            code.push(self.reload(register, slot));
+        }
+        code.push(self.reload(GP, 0));
+        code.push(branch_if_gp_is_zero(were_masked));
+        code.push(Self::load_distance());
+        code.push(compute(Op::Csrrsi, ZERO, &[x(INTERRUPT_ENABLE)], MSTATUS));
+        code.bind(were_masked);
+        code.push(Self::load_distance());
+    }
+
     fn spill_offset(&self, slot: usize) -> i32 {
         slot as i32 * i32::from(self.isa.xlen.bytes())
     }
@@ -163,7 +198,7 @@ impl Target for RiscV {
 
     fn bytes(instruction: &Symbolic) -> u32 {
         let may_double = instruction.op.format() == Format::Branch
-            || instruction.immediate == Immediate::Perform;
+            || instruction.op == Op::Jal && !matches!(instruction.immediate, Immediate::Label(_));
         if may_double { 8 } else { 4 }
     }
 
@@ -259,38 +294,11 @@ impl Target for RiscV {
         code.push(make(branch, None, &[scratch, GP], Immediate::Label(to)));
     }
 
-    /// `gp` is the one register whose value is known, so it is the first to be free. It receives
-    /// the interrupt state and must then become an address, which only a branch can bridge.
-    /// Interrupts stay masked until the registers are back, so one spill area is enough.
     fn borrow(&self, code: &mut Code<Op>, registers: &[weaver::Register]) {
-        let (were_masked, noted) = (code.label(), code.label());
-        code.push(Self::mask_interrupts(GP));
-        code.push(compute(Op::Andi, GP, &[GP], INTERRUPT_ENABLE.into()));
-        code.push(branch_if_gp_is_zero(were_masked));
-        load_address(code, GP, symbols::SPILL, 0);
-        code.push(self.spill(GP, 0));
-        code.push(Self::jump(noted));
-        code.bind(were_masked);
-        load_address(code, GP, symbols::SPILL, 0);
-        code.push(self.spill(ZERO, 0));
-        code.bind(noted);
-        for (&register, slot) in registers.iter().zip(1..) {
-            code.push(self.spill(register, slot));
-        }
-        code.push(Self::load_distance());
+        self.borrow_at(code, 0, registers);
     }
 
     fn give_back(&self, code: &mut Code<Op>, registers: &[weaver::Register]) {
-        let were_masked = code.label();
-        load_address(code, GP, symbols::SPILL, 0);
-        for (&register, slot) in registers.iter().zip(1..) {
-            code.push(self.reload(register, slot));
-        }
-        code.push(self.reload(GP, 0));
-        code.push(branch_if_gp_is_zero(were_masked));
-        code.push(Self::load_distance());
-        code.push(compute(Op::Csrrsi, ZERO, &[x(INTERRUPT_ENABLE)], MSTATUS));
-        code.bind(were_masked);
-        code.push(Self::load_distance());
+        self.give_back_at(code, 0, registers);
     }
 }

@@ -11,6 +11,8 @@
 //! 3. `walk` goes through the blocks, tracking `seconds`, and has `site` expand each access with
 //!    the registers that `slots` asks for and `scratch` finds.
 //! 4. `layout` places the out-of-line code and keeps jumps in range.
+//!
+//! [`observe`] leaves the accesses as they are and makes room for hooks; it needs phases 1 and 4.
 
 #![forbid(unsafe_code)]
 
@@ -20,6 +22,7 @@ mod input;
 mod layout;
 mod output;
 mod pins;
+mod probes;
 mod registers;
 mod scratch;
 mod seconds;
@@ -31,6 +34,7 @@ mod walk;
 pub use codec::{Codec, PlainMemory, Role, Sequence, Value};
 pub use input::{Access, Block, Effect, Function, Reach, Step};
 pub use output::{Code, Immediate, Instruction, Label, Piece, Site, Treatment, Woven, WovenBlock};
+pub use probes::{Watched, observe};
 pub use registers::{Register, RegisterSet};
 pub use target::{Target, Window};
 

@@ -19,6 +19,8 @@ pub enum Immediate {
     RelativeLow(Label),
     /// The runtime routine that performs the next instruction. The result is the link register.
     Perform,
+    /// Something that only the adapter knows, by its number there.
+    Linked(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -91,6 +93,11 @@ impl<Op> Code<Op> {
 
     pub fn push(&mut self, instruction: Instruction<Op>) {
         self.inline.push(Piece::New(self.step, instruction));
+    }
+
+    /// The function's own instruction.
+    pub fn keep(&mut self) {
+        self.inline.push(Piece::Keep(self.step));
     }
 
     pub fn label(&mut self) -> Label {

@@ -39,7 +39,7 @@
   room __memloom_stack, 256 * WORD
   .globl __memloom_stack_top
 __memloom_stack_top:
-  room __memloom_spill, 128
+  room __memloom_spill, 192
   room __memloom_transfer, 8
 
   .weak ml_on_fault, __memloom_program_entry

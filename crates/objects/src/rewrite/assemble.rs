@@ -2,6 +2,8 @@
 
 use super::decode::Kind;
 use super::layout::{Item, Layout};
+use super::observe::Link;
+use super::observe::table::{Tables, entry_bytes};
 use super::records::Writer;
 use crate::OWN_SYMBOL_PREFIX;
 use crate::elf::{Object, Relocation, Symbol};
@@ -14,8 +16,15 @@ use std::collections::HashMap;
 
 impl Layout<'_> {
     /// Replaces the section's contents. Its symbols must already have moved.
-    pub fn install(&self, object: &mut Object, records: &mut Writer, externals: &mut Externals) {
+    pub fn install(&self, object: &mut Object, records: &mut Writer, externals: &mut Externals, tables: &mut Tables) {
+        let sites = &self.items.table;
+        let table = (!sites.is_empty()).then(|| tables.add(object, self.code.section, sites));
         let section = &mut object.sections[self.code.section];
+        for item in &self.items.list {
+            if let Item::Align(alignment) = *item {
+                section.align = section.align.max(alignment);
+            }
+        }
         let (old_data, old_relocations) =
             (std::mem::take(&mut section.data), std::mem::take(&mut section.relocations));
         let mut out = Emitter {
@@ -26,6 +35,7 @@ impl Layout<'_> {
             old_relocations,
             labels: vec![None; self.offsets.len()],
             is_data: None,
+            table: table.unwrap_or_default(),
         };
         for (&item, &length) in self.items.list.iter().zip(&self.lengths) {
             out.item(item, length);
@@ -61,6 +71,8 @@ struct Emitter<'a> {
     /// By label: its symbol, once something refers to it.
     labels: Vec<Option<usize>>,
     is_data: Option<bool>,
+    /// The symbol of the section's sites.
+    table: usize,
 }
 
 impl Emitter<'_> {
@@ -245,6 +257,20 @@ impl Emitter<'_> {
                 let pair = LOW_PARTS.into_iter().find(|pair| pair.contains(&kind));
                 self.relocate(pair.map_or(kind, |pair| low_part(pair, new.op)), symbol, addend);
             }
+            Immediate::Linked(link) => match &self.layout.items.links[link as usize] {
+                Link::Call(name) => {
+                    let routine = self.external(name.clone());
+                    return self.call(instruction.rd, routine, 0);
+                }
+                Link::Symbol(kind, name, addend) => {
+                    let symbol = self.external(name.clone());
+                    self.relocate(*kind, symbol, *addend);
+                }
+                Link::Site(index) => {
+                    let offset = index * entry_bytes(self.object);
+                    self.relocate(elf::R_RISCV_PCREL_HI20, self.table, offset as i64);
+                }
+            },
             Immediate::Number(_) | Immediate::Label(_) | Immediate::RelativeLow(_) => {}
         }
         self.instruction(instruction, length);

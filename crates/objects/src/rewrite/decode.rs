@@ -47,6 +47,8 @@ pub struct Code {
     pub units: Vec<Unit>,
     /// The offset at which the runtime must boot.
     pub boot: Option<u32>,
+    /// The offset at which hooks must be turned on.
+    pub main: Option<u32>,
 }
 
 /// A symbol in a section, other than an assembler's local label.
@@ -118,7 +120,7 @@ impl Code {
     }
 
     pub fn changes(&self) -> bool {
-        self.boot.is_some() || self.units.iter().any(|unit| unit.is_dropped || unit.needs_weaving())
+        self.boot.or(self.main).is_some() || self.units.iter().any(|unit| unit.is_dropped || unit.needs_weaving())
     }
 
     pub fn unit_at(&self, offset: u32) -> Option<usize> {
@@ -169,7 +171,7 @@ pub fn decode(
 ) -> Result<Code, Refusal> {
     object.sections[section].relocations.sort_by_key(|relocation| relocation.offset);
     let units = units(object, section, landmarks, coverage)?;
-    Ok(Code { section, units, boot: None })
+    Ok(Code { section, units, boot: None, main: None })
 }
 
 fn units(

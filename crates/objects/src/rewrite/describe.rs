@@ -1,12 +1,14 @@
 //! Hands each function of a section to the weaver, and lists what takes the section's place.
 
-use super::Options;
+use super::observe::{Probes, Report, Sources};
+use super::records::Coverage;
+use super::{Options, Owner, Weaving};
 use super::decode::{Code, Kind, Source, Unit};
 use super::graph::{SectionGraph, registers};
 use super::layout::{Item, Items};
 use crate::elf::{Object, Relocation};
 use crate::moves::Place;
-use memloom_records::{Claim, Origin};
+use memloom_records::{Claim, Origin, hooks};
 use memloom_riscv::target::RiscV;
 use memloom_riscv::{Instruction, Op, Register};
 use memloom_weaver::{
@@ -20,18 +22,33 @@ struct Describer<'a> {
     object: &'a Object,
     code: &'a Code,
     graph: &'a SectionGraph,
+    coverage: &'a Coverage,
     options: &'a Options<'a>,
+    /// By unit: the hooks to call.
+    reports: Vec<Vec<Report<'a>>>,
     /// The unit at the entry point.
     boot: Option<usize>,
 }
 
-pub fn weave(object: &Object, code: &Code, graph: &SectionGraph, options: &Options) -> Items {
+pub fn weave(
+    object: &Object,
+    code: &Code,
+    graph: &SectionGraph,
+    coverage: &Coverage,
+    options: &Options,
+    sources: Option<&mut Sources>,
+) -> Items {
     let boot = code.boot.and_then(|entry| code.unit_at(entry));
-    let describer = Describer { object, code, graph, options, boot };
+    let (mut reports, mut table) = (Vec::new(), Vec::new());
+    if let Some(sources) = sources {
+        reports.extend(code.units.iter().map(|unit| sources.reports(code, unit)));
+        table = std::mem::take(&mut sources.table);
+    }
+    let describer = Describer { object, code, graph, coverage, options, reports, boot };
     // The first labels are the starts of the units, the end of the section, and two for booting.
     let end = code.units.len();
-    let mut items =
-        Items { list: Vec::new(), records: Vec::new(), label_count: end + 3, behind_boot: end + 1 };
+    let (list, records, links) = Default::default();
+    let mut items = Items { list, records, label_count: end + 3, behind_boot: end + 1, links, table };
     let grows = code.needs_weaving();
     for function in &graph.functions {
         // What only shrinks needs no help to keep its jumps in reach.
@@ -54,11 +71,19 @@ pub fn weave(object: &Object, code: &Code, graph: &SectionGraph, options: &Optio
 
 impl Describer<'_> {
     fn weave(&self, units: Range<usize>, items: &mut Items) {
-        let woven = memloom_weaver::weave(
-            self.options.target,
-            &self.function(units.clone()),
-            self.options.codec,
-        );
+        let (target, function) = (self.options.target, self.function(units.clone()));
+        let (woven, mut records) = match self.options.weaving {
+            Weaving::Codec { codec, .. } => (memloom_weaver::weave(target, &function, codec), Vec::new()),
+            Weaving::Hooks(observer) => {
+                let (is_encoded_next, links) = (observer.is_encoded_next, &mut items.links);
+                let mut probes = Probes { target, is_encoded_next, links, records: Vec::new() };
+                let woven = memloom_weaver::observe(target, &function, |watched, code| {
+                    let reports = &self.reports[units.start + watched.step];
+                    probes.write(watched, reports, code);
+                });
+                (woven, probes.records)
+            }
+        };
         let first_label = items.label_count;
         items.label_count += woven.label_count as usize;
         let number = |label: Label| first_label + label.0 as usize;
@@ -87,22 +112,38 @@ impl Describer<'_> {
             }
         }
         for site in woven.sites {
-            if let Some(claim) = self.options.target.claim(&site.treatment) {
-                items.records.push((
-                    claim,
-                    self.origin(units.start + site.step),
-                    [site.start, site.end].map(number),
-                ));
-            }
+            let claim = target.claim(&site.treatment);
+            records.extend(claim.map(|claim| (site.step, claim, [site.start, site.end])));
+        }
+        for (step, claim, range) in records {
+            items.records.push((claim, self.origin(units.start + step), range.map(number)));
         }
     }
 
+    fn place(&self, index: usize) -> Place {
+        Place { section: self.code.section, offset: self.code.units[index].offset }
+    }
+
     fn origin(&self, index: usize) -> Origin {
-        match self.code.units[index].source {
-            _ if self.options.is_library => Origin::Library,
-            Source::InlineAssembly => Origin::InlineAssembly,
-            _ => Origin::Object,
-        }
+        self.coverage.origin(self.place(index), self.code.units[index].source, self.options.owner)
+    }
+
+    fn is_observing(&self) -> bool {
+        self.options.observer().is_some()
+    }
+
+    /// Gives the hooks' flag some address. At a function's entry the temporaries are free.
+    fn start_hooks(&self, index: usize, items: &mut Items) {
+        let is_free = |each: &Register| !self.options.reserved.contains((*each).into());
+        let scratch = [Register::T0, Register::T1].into_iter().find(is_free).unwrap_or(Register::T2);
+        let (zero, upper) = (Register::ZERO, items.label_count);
+        items.label_count += 1;
+        let address = Instruction::new(Op::Auipc, scratch, zero, zero, 0);
+        items.list.extend([
+            Item::Label(upper),
+            Item::New(index, address.symbolic(Immediate::RelativeHigh(hooks::MAILBOX, 0))),
+            Item::Low(Instruction::new(Op::Sw, zero, scratch, scratch, 0), upper),
+        ]);
     }
 
     fn start_unit(&self, index: usize, items: &mut Items) {
@@ -114,6 +155,8 @@ impl Describer<'_> {
                 || self.graph.functions.binary_search_by_key(&index, |each| each.start).is_ok());
         let padding = match index.checked_sub(1).map(|before| &self.code.units[before]) {
             Some(&Unit { kind: Kind::Alignment(alignment), .. }) => Some(alignment),
+            // The host recognises the call only within one page.
+            _ if unit.kind == Kind::Semihosting && self.is_observing() => Some(16),
             Some(before) if unit.kind == Kind::Data && before.kind == Kind::Data => None,
             // The assembler may have padded without saying so. Keep what alignment it has.
             Some(before)
@@ -132,7 +175,10 @@ impl Describer<'_> {
         if self.boot == Some(index) && self.boot_jump().is_none() {
             items.list.extend([Item::Boot, Item::Label(items.behind_boot)]);
         }
-        if is_entry && unit.source != Source::Woven && unit.kind != Kind::Data {
+        if self.code.main == Some(unit.offset) && !self.code.is_continuation(index) {
+            self.start_hooks(index, items);
+        }
+        if is_entry && unit.source != Source::Woven && unit.kind != Kind::Data && !self.is_observing() {
             items.records.push((Claim::Entry, self.origin(index), [index, index]));
         }
     }
@@ -178,7 +224,7 @@ impl Describer<'_> {
         let unit = &self.code.units[index];
         let may_be_in_table = unit.length == 4 && unit.source != Source::Woven;
         match (unit.instruction(), label) {
-            _ if unit.sets_gp() => Item::New(index, RiscV::load_distance()),
+            _ if unit.sets_gp() && !self.is_observing() => Item::New(index, RiscV::load_distance()),
             (Some(instruction), _) if unit.is_expanded => Item::Plain(instruction),
             _ if !unit.is_short_transfer() => Item::Copy(index),
             (Some(instruction), Some(label)) if may_be_in_table && instruction.op == Op::Jal => {
@@ -278,10 +324,13 @@ impl Describer<'_> {
             || instruction.is_some_and(|each| matches!(each.op, Op::Ecall | Op::Ebreak));
         let effect = match (jump, instruction) {
             (Some(target), _) => Effect::Jump { target },
+            _ if self.reports.get(index).is_some_and(|reports| !reports.is_empty()) => {
+                Effect::Access(self.access(unit))
+            }
             _ if leaves || unit.source == Source::Woven => {
                 Effect::Call { clobbers: RegisterSet::ALL }
             }
-            _ if unit.sets_gp() => Effect::Other,
+            _ if unit.sets_gp() || self.is_observing() => Effect::Other,
             _ if unit.needs_weaving() => Effect::Access(self.access(unit)),
             (_, Some(Instruction { op: Op::Addi, rd, rs1, imm, .. }))
                 if !is_symbolic && rd != Register::ZERO =>
@@ -293,6 +342,9 @@ impl Describer<'_> {
         if matches!(effect, Effect::Jump { .. } | Effect::Call { .. }) {
             reads |= self.graph.live_before[index];
         }
+        if !self.code.is_continuation(index) {
+            writes |= self.coverage.noted_dead(self.place(index));
+        }
         if leaves {
             writes |= RegisterSet::ALL;
         }
@@ -300,7 +352,7 @@ impl Describer<'_> {
     }
 
     fn access(&self, unit: &Unit) -> Access<Op> {
-        let zero = Register::ZERO;
+        let (zero, is_library) = (Register::ZERO, self.options.owner == Owner::Library);
         let instruction =
             unit.instruction().unwrap_or(Instruction::new(Op::Ebreak, zero, zero, zero, 0));
         let relocation = self.code.relocation(self.object, unit);
@@ -310,11 +362,11 @@ impl Describer<'_> {
             // `lw sp, variable` forms the variable's address in `sp` itself.
             _ if instruction.rs1 == Register::SP && relocation.is_none() => Reach::Protected,
             _ if unit.kind == Kind::Semihosting => Reach::Protected,
-            _ if self.options.is_library => Reach::Object,
+            _ if is_library => Reach::Object,
             _ => Reach::Anything,
         };
         // Machine code does not show which accesses are volatile.
-        let indivisible = !self.options.is_library;
+        let indivisible = !is_library;
         Access {
             instruction: instruction.symbolic(offset),
             offset_is_portable: true,

@@ -131,7 +131,9 @@ impl Graph {
                     .dead_at(code.section, unit.offset)
                     .filter(|_| !code.is_continuation(at));
                 builder.is_entry[node] |= borders_woven || dead.is_some();
-                builder.nodes[node].known_dead = dead.unwrap_or_default();
+                let noted = (!code.is_continuation(at))
+                    .then(|| coverage.noted_dead(Place { section: code.section, offset: unit.offset }));
+                builder.nodes[node].known_dead = dead.into_iter().chain(noted).collect();
             }
         }
         let (before, after) = builder.solve();

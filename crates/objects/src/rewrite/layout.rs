@@ -1,9 +1,10 @@
 //! Gives woven code its offsets, lengthening jumps as needed.
 
 use super::decode::{Code, Kind};
+use super::observe::Link;
 use crate::elf::Object;
 use crate::moves::Moves;
-use memloom_records::{Claim, Origin};
+use memloom_records::{Claim, Origin, Source};
 use memloom_riscv::target::Symbolic;
 use memloom_riscv::{Instruction, Op, Register, Xlen, compress};
 use memloom_weaver::Immediate;
@@ -39,6 +40,10 @@ pub struct Items {
     pub label_count: usize,
     /// The label behind [`Item::Boot`].
     pub behind_boot: usize,
+    /// What [`Immediate::Linked`] numbers.
+    pub links: Vec<Link>,
+    /// The sites that hooks read, with their ids.
+    pub table: Vec<(Source, u64)>,
 }
 
 pub struct Layout<'a> {
@@ -85,7 +90,7 @@ impl<'a> Layout<'a> {
             Item::Transfer(instruction, _) => self.transfer_length(instruction, 0),
             Item::FullJump(..) | Item::Low(..) => 4,
             Item::New(_, new) => match new.immediate {
-                Immediate::Perform => 8,
+                Immediate::Perform | Immediate::Linked(_) if new.op == Op::Jal => 8,
                 Immediate::Number(_) if self.compressed(new.into()).is_some() => 2,
                 _ => 4,
             },

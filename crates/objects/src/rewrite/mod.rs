@@ -3,7 +3,8 @@
 //! `decode` cuts each code section into units, `graph` finds functions, entries and live registers
 //! across the whole object, `vet` looks for code that cannot move, `describe` hands each function
 //! to the weaver, `layout` places the result and `assemble` encodes it. Symbols and debug
-//! information then follow the moves.
+//! information then follow the moves. What is woven in is a codec, or hooks (`observe`); a program
+//! with both passes through twice, hooks first.
 //!
 //! A section that cannot be rewritten soundly stays as it is and gets a record of the reason. The
 //! audit reports that if the section is in the program, so an archive's unused members, and code
@@ -17,8 +18,11 @@ mod folded;
 mod graph;
 mod layout;
 mod millicode;
+mod observe;
 pub(crate) mod records;
 mod vet;
+
+pub use observe::{Hook, Observer, Owner, Watcher};
 
 use crate::Error;
 use crate::elf::{Object, Symbol};
@@ -31,22 +35,38 @@ use memloom_riscv::Op;
 use memloom_riscv::target::RiscV;
 use memloom_weaver::{Codec, RegisterSet};
 use object::elf;
+use observe::table::Tables;
+use observe::{Linked, Sources};
 use std::collections::BTreeMap;
 
+/// What goes into the code.
+#[derive(Clone, Copy)]
+pub enum Weaving<'a> {
+    Codec {
+        codec: &'a Codec<Op>,
+        /// Deletes the compiler's range checks that are only for plain objects whose addresses escape.
+        drops_optional_checks: bool,
+    },
+    Hooks(&'a Observer<'a>),
+}
+
+#[derive(Clone, Copy)]
 pub struct Options<'a> {
     pub target: &'a RiscV,
-    pub codec: &'a Codec<Op>,
+    pub weaving: Weaving<'a>,
     /// What to call the object in a refusal.
     pub name: &'a str,
-    /// It is part of the C library or libgcc, which keep to the calling convention and reach no
-    /// device.
-    pub is_library: bool,
+    pub owner: Owner,
     /// Registers that the user keeps for a purpose of their own.
     pub reserved: RegisterSet,
     /// If the object defines this symbol, a call to the runtime's boot routine comes first there.
     pub boot_at: Option<&'a str>,
-    /// Deletes the compiler's range checks that are only for plain objects whose addresses escape.
-    pub drops_optional_checks: bool,
+}
+
+impl Options<'_> {
+    fn observer(&self) -> Option<&Observer<'_>> {
+        if let Weaving::Hooks(observer) = self.weaving { Some(observer) } else { None }
+    }
 }
 
 /// Why a section cannot be rewritten, and where in it.
@@ -57,6 +77,22 @@ struct Refusal {
 
 /// Returns whether anything changed.
 pub fn rewrite(object: &mut Object, options: &Options) -> Result<bool, Error> {
+    let has_changed = weave(object, options)?;
+    if options.observer().is_none_or(|observer| observer.is_encoded_next) {
+        return Ok(has_changed);
+    }
+    // With no audit to follow, the link checks by these that no code has come by another way.
+    let mut writer = records::Writer::new(object);
+    for section in 0..object.sections.len() {
+        if object.sections[section].is_code() {
+            writer.add_whole(object, Claim::Woven, Origin::Object, section);
+        }
+    }
+    Ok(true)
+}
+
+fn weave(object: &mut Object, options: &Options) -> Result<bool, Error> {
+    let is_library = options.owner == Owner::Library;
     if object.xlen != options.target.isa.xlen {
         let [found, wanted] = [object.xlen, options.target.isa.xlen].map(|xlen| 8 * xlen.bytes());
         return Err(Error::Unsupported(format!("an RV{found} object in an RV{wanted} program")));
@@ -66,7 +102,7 @@ pub fn rewrite(object: &mut Object, options: &Options) -> Result<bool, Error> {
     for section in object.sections.iter_mut().filter(|section| section.is_code()) {
         has_changed |= assemble::forbid_address_relaxation(&mut section.relocations);
     }
-    if options.is_library {
+    if is_library {
         millicode::duplicate(object);
     }
     let coverage = records::Coverage::read(object)?;
@@ -82,8 +118,15 @@ pub fn rewrite(object: &mut Object, options: &Options) -> Result<bool, Error> {
     }
     mark_boot(object, &mut codes, &refusals, options)?;
     let mut unchecked = Vec::new();
-    for code in codes.iter_mut().filter(|_| options.drops_optional_checks) {
+    let drops_checks = matches!(options.weaving, Weaving::Codec { drops_optional_checks: true, .. });
+    for code in codes.iter_mut().filter(|_| drops_checks) {
         unchecked.extend(checks::drop_optional(object, code, &coverage));
+    }
+    if options.observer().is_some() {
+        mark_main(object, &mut codes);
+    }
+    if options.observer().is_some() && options.owner == Owner::Policy {
+        return Ok(has_changed);
     }
     let calls_millicode = millicode::is_called(object);
     if refusals.is_empty() && !calls_millicode && !codes.iter().any(Code::changes) {
@@ -98,21 +141,33 @@ pub fn rewrite(object: &mut Object, options: &Options) -> Result<bool, Error> {
             refusals.insert(code.section, refusal);
         }
     }
-    let trust = Trust::of(object, options.is_library, &coverage);
+    let trust = Trust::of(object, is_library, &coverage);
     if calls_millicode {
         let trust = Trust { woven_code: true, ..trust };
         let graph = Graph::of(object, &codes, &landmarks, &coverage, trust);
         millicode::choose_versions(object, &codes, &graph);
     }
     let graph = Graph::of(object, &codes, &landmarks, &coverage, trust);
+    let linked = options.observer().map(|_| Linked::of(object));
+    let mut sources = options.observer().map(|observer| Sources {
+        object,
+        observer,
+        owner: options.owner,
+        coverage: &coverage,
+        landmarks: &landmarks,
+        lines: linked.as_ref().and_then(Linked::lines),
+        ids: Default::default(),
+        table: Vec::new(),
+    });
+    let purpose = if sources.is_some() { "--hook-level=machine" } else { "encoded memory" };
     let mut layouts = BTreeMap::new();
     for (code, graph) in codes.iter().zip(&graph.sections) {
         if !code.changes() || refusals.contains_key(&code.section) {
             continue;
         }
-        match vet::vet(object, code, graph) {
+        match vet::vet(object, code, graph, purpose) {
             Ok(()) => {
-                let items = describe::weave(object, code, graph, options);
+                let items = describe::weave(object, code, graph, &coverage, options, sources.as_mut());
                 layouts.insert(code.section, Layout::of(object, code, items));
             }
             Err(refusal) => drop(refusals.insert(code.section, refusal)),
@@ -122,16 +177,23 @@ pub fn rewrite(object: &mut Object, options: &Options) -> Result<bool, Error> {
         site.clear_range_check(object);
     }
     let mut writer = records::Writer::new(object);
-    install(object, &layouts, &landmarks, &coverage, &mut writer)?;
+    let mut tables = Tables::named(options.observer().map_or("", |it| it.table_section));
+    install(object, &layouts, &landmarks, &coverage, &mut writer, &mut tables)?;
     for (section, refusal) in refusals {
         let place = vet::name_place(object, section, refusal.offset, &landmarks[section]);
         let reason = format!("cannot rewrite {}, {place}: {}", options.name, refusal.reason);
-        let range =
-            [0, object.sections[section].data.len() as u32].map(|at| object.add_label(section, at));
-        let origin = if options.is_library { Origin::Library } else { Origin::Object };
-        writer.add(object, Claim::Refused { reason }, origin, range);
+        let origin = if is_library { Origin::Library } else { Origin::Object };
+        writer.add_whole(object, Claim::Refused { reason }, origin, section);
     }
     Ok(true)
+}
+
+fn mark_main(object: &Object, codes: &mut [Code]) {
+    for main in object.symbols.iter().filter(|symbol| observe::is_main(symbol)) {
+        if let Some(code) = codes.iter_mut().find(|code| Some(code.section) == main.section) {
+            code.main = Some(main.value);
+        }
+    }
 }
 
 fn mark_boot(
@@ -167,6 +229,7 @@ fn install(
     landmarks: &[Vec<Landmark>],
     coverage: &records::Coverage,
     writer: &mut records::Writer,
+    tables: &mut Tables,
 ) -> Result<(), Error> {
     let moves = layouts.iter().map(|(&section, layout)| (section, layout.moves()));
     follow_moves(object, &moves.collect())?;
@@ -179,7 +242,7 @@ fn install(
                 name.insert_str(0, ".L");
             }
         }
-        layout.install(object, writer, &mut externals);
+        layout.install(object, writer, &mut externals, tables);
         // The call that boots is no part of an access that the compiler wove at the entry point.
         if let Some((entry, behind_call)) = layout.behind_boot() {
             for site in coverage.sites_in(section).filter(|site| site.range.start == entry) {

@@ -1,5 +1,7 @@
 //! Reads what the compiler recorded in an object, and adds the rewriter's records.
 
+use super::Owner;
+use super::decode::Source;
 use crate::Error;
 use crate::elf::{Object, Relocation, Section};
 use crate::moves::Place;
@@ -21,6 +23,18 @@ pub struct Coverage {
     dead: HashMap<Place, RegisterSet>,
     /// By section.
     sites: HashMap<usize, Vec<Site>>,
+    /// By section and start.
+    notes: BTreeMap<(usize, u32), Note>,
+    /// By the place where a note starts.
+    noted_dead: HashMap<Place, RegisterSet>,
+    unhooked: Ranges,
+}
+
+/// What the compiler knew about an access that it left for the link.
+pub struct Note {
+    end: u32,
+    origin: Origin,
+    pub flags: u8,
 }
 
 /// An access that the compiler wove or left raw.
@@ -88,6 +102,15 @@ impl Coverage {
                         coverage.sites.entry(section).or_default().push(site);
                         continue;
                     }
+                    Claim::Unhooked => &mut coverage.unhooked,
+                    Claim::Noted { dead, flags } => {
+                        *coverage.noted_dead.entry(start).or_default() |= RegisterSet(dead);
+                        if start != end {
+                            let note = Note { end: end.offset, origin: record.origin, flags };
+                            coverage.notes.insert((start.section, start.offset), note);
+                        }
+                        continue;
+                    }
                     Claim::Entry | Claim::Refused { .. } => continue,
                 };
                 let longest = ranges.entry((start.section, start.offset)).or_default();
@@ -102,7 +125,7 @@ impl Coverage {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.woven.is_empty()
+        self.woven.is_empty() && self.notes.is_empty()
     }
 
     pub fn is_inline_assembly(&self, section: usize, offset: u32) -> bool {
@@ -111,6 +134,28 @@ impl Coverage {
 
     pub fn is_woven(&self, section: usize, offset: u32) -> bool {
         contains(&self.woven, section, offset) && !self.is_inline_assembly(section, offset)
+    }
+
+    pub fn is_unhooked(&self, place: Place) -> bool {
+        contains(&self.unhooked, place.section, place.offset)
+    }
+
+    pub fn note(&self, Place { section, offset }: Place) -> Option<&Note> {
+        let last = self.notes.range((section, 0)..=(section, offset)).next_back();
+        last.map(|(_, note)| note).filter(|note| offset < note.end)
+    }
+
+    pub fn noted_dead(&self, place: Place) -> RegisterSet {
+        self.noted_dead.get(&place).copied().unwrap_or_default()
+    }
+
+    pub fn origin(&self, place: Place, source: Source, owner: Owner) -> Origin {
+        match (owner, self.note(place)) {
+            (Owner::Library | Owner::Support, _) => Origin::Library,
+            (_, Some(note)) => note.origin,
+            _ if source == Source::InlineAssembly => Origin::InlineAssembly,
+            _ => Origin::Object,
+        }
     }
 
     pub fn sites_in(&self, section: usize) -> impl Iterator<Item = &Site> {
@@ -136,6 +181,12 @@ impl Writer {
             section: existing
                 .unwrap_or_else(|| object.add_section(Section::unloaded(SITES_SECTION))),
         }
+    }
+
+    pub fn add_whole(&mut self, object: &mut Object, claim: Claim, origin: Origin, section: usize) {
+        let ends = [0, object.sections[section].data.len() as u32];
+        let range = ends.map(|at| object.add_label(section, at));
+        self.add(object, claim, origin, range);
     }
 
     /// The range is a pair of symbols.

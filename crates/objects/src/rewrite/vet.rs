@@ -15,11 +15,13 @@ const ADDITIONS: [Op; 15] = [
     Op::Sh1add, Op::Sh2add, Op::Sh3add, Op::Sh1addUw, Op::Sh2addUw, Op::Sh3addUw,
 ];
 
-pub fn vet(object: &Object, code: &Code, graph: &SectionGraph) -> Result<(), Refusal> {
+/// `purpose` is what needs `gp`.
+pub fn vet(object: &Object, code: &Code, graph: &SectionGraph, purpose: &str) -> Result<(), Refusal> {
     let refuse = |offset, reason: &str| Err(Refusal { offset, reason: reason.to_owned() });
     if let Some(offset) = graph.stray_target {
         return refuse(offset, "a jump leads here, to data or into the middle of an instruction");
     }
+    let takes_gp = format!("uses the register gp, which {purpose} needs");
     for function in &graph.functions {
         let mut addresses =
             CodeAddresses { exact: Register::RA.into(), computed: RegisterSet::NONE };
@@ -28,7 +30,7 @@ pub fn vet(object: &Object, code: &Code, graph: &SectionGraph) -> Result<(), Ref
         {
             let Kind::Single(instruction) = unit.kind else { continue };
             let reason = relocation_problem(object, code, unit, instruction)
-                .or_else(|| gp.follow(object, code, unit, instruction))
+                .or_else(|| (!gp.allows(object, code, unit, instruction)).then_some(&*takes_gp))
                 .or_else(|| addresses.follow(object, code, unit, instruction));
             if let Some(reason) = reason {
                 return refuse(unit.offset, &format!("`{instruction}` {reason}"));
@@ -76,13 +78,7 @@ struct GlobalPointer {
 }
 
 impl GlobalPointer {
-    fn follow(
-        &mut self,
-        object: &Object,
-        code: &Code,
-        unit: &Unit,
-        instruction: Instruction,
-    ) -> Option<&'static str> {
+    fn allows(&mut self, object: &Object, code: &Code, unit: &Unit, instruction: Instruction) -> bool {
         let symbol = code.relocation(object, unit).map(|each| &object.symbols[each.symbol]);
         let is_set_up = unit.sets_gp()
             && symbol.is_some_and(|symbol| match instruction.op {
@@ -104,7 +100,7 @@ impl GlobalPointer {
         } else if !unit.falls_through() && !unit.is_short_transfer() {
             self.was_replaced = false;
         }
-        (!is_harmless).then_some("uses the register gp, which encoded memory needs")
+        is_harmless
     }
 }
 
@@ -163,14 +159,18 @@ impl CodeAddresses {
     }
 }
 
+/// The name of the last symbol at or before a place, and its offset.
+pub fn enclosing<'a>(object: &'a Object, place: Place, landmarks: &[Landmark]) -> (&'a str, u32) {
+    let before = &landmarks[..landmarks.partition_point(|it| it.offset <= place.offset)];
+    match before.iter().rfind(|it| !object.symbols[it.symbol].name.starts_with('$')) {
+        Some(landmark) => (&object.symbols[landmark.symbol].name, landmark.offset),
+        None => (&object.sections[place.section].name, 0),
+    }
+}
+
 /// Such as "`copy`+0x1c (in copy.S)".
 pub fn name_place(object: &Object, section: usize, offset: u32, landmarks: &[Landmark]) -> String {
-    let is_named = |landmark: &&Landmark| !object.symbols[landmark.symbol].name.starts_with('$');
-    let (name, start) =
-        match landmarks.iter().filter(is_named).rfind(|landmark| landmark.offset <= offset) {
-            Some(landmark) => (&object.symbols[landmark.symbol].name, landmark.offset),
-            None => (&object.sections[section].name, 0),
-        };
+    let (name, start) = enclosing(object, Place { section, offset }, landmarks);
     let file = object.symbols.iter().find(|symbol| symbol.kind == elf::STT_FILE);
     let file = file.map(|file| format!(" (from {})", file.name)).unwrap_or_default();
     format!("`{name}`+{:#x}{file}", offset - start)

@@ -1,0 +1,79 @@
+//! Says of each access in an object what a hook learns about it, and which hooks want it.
+
+use super::lines::Lines;
+use super::{Observer, Owner, Report};
+use crate::elf::Object;
+use crate::moves::Place;
+use crate::rewrite::decode::{Code, Landmark, Unit};
+use crate::rewrite::records::Coverage;
+use crate::rewrite::vet::enclosing;
+use memloom_records::{SiteIds, Source};
+use memloom_riscv::{Memory, Op};
+use object::elf;
+
+pub struct Sources<'a> {
+    pub object: &'a Object,
+    pub observer: &'a Observer<'a>,
+    pub owner: Owner,
+    pub coverage: &'a Coverage,
+    pub landmarks: &'a [Vec<Landmark>],
+    pub lines: Option<Lines<'a>>,
+    pub ids: SiteIds,
+    /// The sites of the current section that some hook reads, with their ids.
+    pub table: Vec<(Source, u64)>,
+}
+
+impl<'a> Sources<'a> {
+    /// In the order of the calls: for an access that does both, the load comes first.
+    pub fn reports(&mut self, code: &Code, unit: &Unit) -> Vec<Report<'a>> {
+        let place = Place { section: code.section, offset: unit.offset };
+        let op = unit.instruction().map(|instruction| instruction.op);
+        let Some(op) = op.filter(|op| op.memory().is_some()) else {
+            return Vec::new();
+        };
+        let (size, kinds): (u8, &[u8]) = match op.memory() {
+            _ if self.coverage.is_unhooked(place) => (0, &[]),
+            Some(Memory::Load { bytes, .. } | Memory::LoadFloat { bytes }) => (bytes, &[0]),
+            Some(Memory::Store { bytes } | Memory::StoreFloat { bytes }) => (bytes, &[Source::STORE]),
+            Some(Memory::Atomic { bytes }) => match op {
+                Op::LrW | Op::LrD => (bytes, &[Source::ATOMIC]),
+                Op::ScW | Op::ScD => (bytes, &[Source::ATOMIC | Source::STORE]),
+                _ => (bytes, &[Source::ATOMIC, Source::ATOMIC | Source::STORE]),
+            },
+            Some(Memory::Stack) | None => (0, &[]),
+        };
+        let (within, source) = self.source(place, unit);
+        let mut reports = Vec::new();
+        for &kind in kinds {
+            let source = Source { flags: source.flags | kind, ..source.clone() };
+            let (id, is_store) = (self.ids.next(&source, within), kind & Source::STORE != 0);
+            let (site, mut is_read) = (self.table.len(), false);
+            for watcher in self.observer.watchers.iter().filter(|it| (it.wants)(&source)) {
+                if let Some(hook) = if is_store { &watcher.on_store } else { &watcher.on_load } {
+                    is_read |= hook.reads_site(size);
+                    reports.push(Report { hook, size, is_store, site });
+                }
+            }
+            self.table.extend(is_read.then_some((source, id)));
+        }
+        reports
+    }
+
+    /// With the symbol whose code has the place.
+    fn source(&self, place: Place, unit: &Unit) -> (&'a str, Source) {
+        let object = self.object;
+        let (within, _) = enclosing(object, place, &self.landmarks[place.section]);
+        let line = self.lines.as_ref().and_then(|lines| lines.at(place)).unwrap_or_default();
+        let named_file = || object.symbols.iter().find(|symbol| symbol.kind == elf::STT_FILE);
+        let source = Source {
+            file: line.file.or_else(|| Some(named_file()?.name.clone())).unwrap_or_default(),
+            function: line.function.unwrap_or_else(|| within.to_owned()),
+            tag: String::new(),
+            line: line.line,
+            column: line.column as u16,
+            origin: self.coverage.origin(place, unit.source, self.owner),
+            flags: self.coverage.note(place).map_or(0, |note| note.flags),
+        };
+        (within, source)
+    }
+}
