@@ -69,6 +69,9 @@ impl Prepared {
         plan.policies = others.filter(Policy::has_more_than_codec).collect();
         crate::trace::check_one_recorder(&plan.policies)?;
         let additions = invocation.features.plan(&mut plan)?;
+        if let (Some(_), System::Bare(bare)) = (plan.machine_hooks(), &target.system) {
+            bare.0.check_can_be_woven("--hook-level=machine")?;
+        }
         if names.is_empty() && !plan.has_features() {
             return Ok(None);
         }

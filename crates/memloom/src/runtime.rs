@@ -30,6 +30,7 @@ const COMMON: Files = files!("library/":
 );
 const ONLY_PLAIN: Files = files!("library/": "reset.S");
 const ONLY_PROTECTED: Files = files!("library/": "string.c");
+const ONLY_PLAIN_WITH_HOOKS: Files = files!("library/": "fill.c");
 const HEADERS: Files = files!("include/":
     "memloom.h", "memloom/policy.h", "memloom/codec.h", "memloom/context.h", "memloom/hooks.h",
     "memloom/instructions.h", "memloom/tags.h", "memloom/trace.h", "memloom/windows.h",
@@ -94,19 +95,35 @@ pub fn definitions(layout: Layout) -> impl Iterator<Item = &'static str> {
         .chain((layout == Layout::Interleaved).then_some("-D__ML_INTERLEAVED"))
 }
 
-/// Writes [`LIBRARY`], woven by the stored plan if there is one.
+/// Who puts what into [`LIBRARY`].
+#[derive(Clone, Copy)]
+pub enum Weaving<'a> {
+    None,
+    /// The plugin, with this stored task.
+    Compiler(&'a Path, Layout),
+    /// The link, for hooks at the machine level, and with a layout also for a codec.
+    Link(Option<Layout>),
+}
+
 pub fn write_library(
     cache: &Cache,
     libraries: &Libraries,
     directory: &Path,
-    plan: Option<(&Path, Layout)>,
+    weaving: Weaving,
 ) -> Result<()> {
-    let files = [COMMON, if plan.is_some() { ONLY_PROTECTED } else { ONLY_PLAIN }].concat();
+    let (files, layout) = match weaving {
+        Weaving::None => ([COMMON, ONLY_PLAIN].concat(), None),
+        Weaving::Link(None) => ([COMMON, ONLY_PLAIN, ONLY_PLAIN_WITH_HOOKS].concat(), None),
+        Weaving::Compiler(_, layout) | Weaving::Link(Some(layout)) => {
+            ([COMMON, ONLY_PROTECTED].concat(), Some(layout))
+        }
+    };
     let objects = compile(&files, directory, |_| {
         let mut clang = clang(cache, libraries)?;
         clang.args(["-Wextra", "-fno-exceptions", "-fno-rtti"]);
-        if let Some((plan, layout)) = plan {
-            tools::load_plugin(clang.args(definitions(layout)), plan)?;
+        clang.args(layout.into_iter().flat_map(definitions));
+        if let Weaving::Compiler(task, _) = weaving {
+            tools::load_plugin(&mut clang, task)?;
         }
         Ok(clang)
     })?;
@@ -120,5 +137,11 @@ pub fn write_library(
 
 /// The directory with the library for builds without a policy.
 pub fn plain(cache: &Cache, libraries: &Libraries) -> Result<PathBuf> {
-    cache.entry("plain", key(libraries)?, |entry| write_library(cache, libraries, entry, None))
+    cache.entry("plain", key(libraries)?, |entry| write_library(cache, libraries, entry, Weaving::None))
+}
+
+/// The directory with the library for hooks at the machine level.
+pub fn for_hooks(cache: &Cache, libraries: &Libraries, layout: Option<Layout>) -> Result<PathBuf> {
+    let key = key(libraries)?.bytes(layout.map_or("", Layout::name));
+    cache.entry("unwoven", key, |entry| write_library(cache, libraries, entry, Weaving::Link(layout)))
 }

@@ -7,6 +7,7 @@ mod directives;
 mod encoding;
 mod hooks;
 mod instructions;
+mod machine_hooks;
 mod policy;
 mod sites;
 mod tags;
@@ -100,6 +101,7 @@ fn before_code_generation(module: &mut Module) -> Result<(), String> {
             windows::before_code_generation(module, plan)?;
             instructions::before_code_generation(module, plan)?;
             hooks::before_code_generation(module, plan)?;
+            machine_hooks::before_code_generation(module, plan)?;
             context::before_code_generation(module, plan)?;
             tags::before_code_generation(module, plan)?;
             // clang does not verify, and invalid IR can become wrong code without a word.
@@ -129,16 +131,17 @@ fn after_selection(function: &Function, plan: &Plan) -> Result<(), String> {
 }
 
 fn before_register_allocation(function: &Function, plan: &Plan) -> Result<(), String> {
-    plan.encoding.as_ref().map_or(Ok(()), |_| encoding::headroom::occupy(function))
+    plan.compiled_encoding().map_or(Ok(()), |_| encoding::headroom::occupy(function))
 }
 
 fn after_register_allocation(function: &Function, plan: &Plan) -> Result<(), String> {
-    plan.encoding.as_ref().map_or(Ok(()), |_| encoding::headroom::release(function))
+    plan.compiled_encoding().map_or(Ok(()), |_| encoding::headroom::release(function))
 }
 
 fn before_emission(function: &Function, plan: &Plan) -> Result<(), String> {
     context::before_emission(function, plan)?;
     instructions::before_emission(function, plan)?;
     tags::before_emission(function, plan)?;
-    plan.encoding.as_ref().map_or(Ok(()), |encoding| encoding::weave(function, encoding))
+    plan.machine_hooks().map_or(Ok(()), |_| machine_hooks::note(function, plan))?;
+    plan.compiled_encoding().map_or(Ok(()), |encoding| encoding::weave(function, encoding))
 }

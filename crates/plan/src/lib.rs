@@ -103,6 +103,15 @@ impl Plan {
             || self.windows.is_some()
     }
 
+    pub fn machine_hooks(&self) -> Option<&hooks::Hooks> {
+        self.hooks.as_ref().filter(|hooks| hooks.level == hooks::Level::Machine)
+    }
+
+    /// The codec, if the compiler weaves it. Machine-level hooks go in first, so then the link does.
+    pub fn compiled_encoding(&self) -> Option<&Encoding> {
+        self.encoding.as_ref().filter(|_| self.machine_hooks().is_none())
+    }
+
     /// Those of one kind, from all policies.
     pub fn declarations(&self, kind: &str) -> impl Iterator<Item = (&Policy, &Declaration)> {
         let all = self.policies.iter().flat_map(|policy| {

@@ -10,10 +10,11 @@ use anyhow::{Context, Result, ensure};
 use memloom_codec::Encoding;
 use memloom_objects::archive::{self, Member};
 use memloom_objects::elf::Object;
-use memloom_objects::rewrite::{Options, rewrite};
+use memloom_objects::rewrite::{Observer, Options, Owner, Weaving, rewrite};
 use memloom_objects::{PlainUses, plain_uses};
-use memloom_records::{CONTAINED_SECTION, FIXED_ADDRESS_ESCAPES, Stamp, symbols};
+use memloom_records::{CONTAINED_SECTION, FIXED_ADDRESS_ESCAPES, Layout, Stamp, symbols};
 use memloom_riscv::Xlen;
+use memloom_riscv::target::RiscV;
 use memloom_weaver::RegisterSet;
 use rayon::prelude::*;
 use std::collections::{HashMap, HashSet};
@@ -24,6 +25,7 @@ pub struct Preparer<'a> {
     pub cache: &'a Cache,
     pub stamp: Option<&'a Stamp>,
     pub encoding: Option<&'a Encoding>,
+    pub observer: Option<&'a Observer<'a>>,
     /// A link that yields another object leaves the rewriting to the last one.
     pub weaves: bool,
     /// The directory of memloom's own inputs.
@@ -138,11 +140,12 @@ impl Preparer<'_> {
     pub fn read_all(&self, arguments: &mut [Argument]) -> Result<Vec<Input>> {
         let reads_library = self.weaves
             && (self.request.uses_gnu_linker
+                || self.observer.is_some()
                 || self.encoding.is_some_and(Encoding::has_optional_checks));
         let mut seen = HashSet::new();
         let wanted = files(arguments).filter(|path| match path.strip_prefix(self.support) {
             Ok(own) => reads_library && own == runtime::LIBRARY,
-            Err(_) => !self.is_library(path),
+            Err(_) => !self.is_library(path) && self.request.codec().is_none_or(|it| !path.starts_with(it)),
         });
         let paths = wanted.map(|path| path.clone()).filter(|path| seen.insert(path.clone()));
         in_parallel(paths.collect(), |path| self.read(path, self.weaves))
@@ -269,7 +272,6 @@ impl Preparer<'_> {
     /// Weaves all machine code that is not woven yet. `boot_at` is the entry, if the runtime is not.
     pub fn weave(
         &self,
-        encoding: &Encoding,
         arguments: &mut [Argument],
         inputs: Vec<Input>,
         boot_at: Option<&str>,
@@ -278,20 +280,27 @@ impl Preparer<'_> {
         if let Some(entry) = boot_at {
             self.check_entry(entry, arguments, &inputs)?;
         }
-        let unchecked = drops_optional_checks.then(|| encoding.codec.without_optional_checks());
-        let options = Options {
-            target: &encoding.target,
-            codec: unchecked.as_ref().unwrap_or(&encoding.codec),
+        let plain = RiscV { isa: self.request.libraries.isa, layout: Layout::Split };
+        let stage = |weaving, boot_at| Options {
+            target: self.encoding.map_or(&plain, |encoding| &encoding.target),
+            weaving,
             name: "",
-            is_library: false,
+            owner: Owner::Program,
             reserved: RegisterSet(self.request.reserved),
             boot_at,
-            drops_optional_checks,
         };
-        self.prepare_libraries(arguments, Some(&options))?;
+        let codec = self.encoding.map(|encoding| &encoding.codec);
+        let unchecked = codec.filter(|_| drops_optional_checks).map(|it| it.without_optional_checks());
+        let encoding = (unchecked.as_ref().or(codec))
+            .map(|codec| stage(Weaving::Codec { codec, drops_optional_checks }, boot_at));
+        let hooks = (self.observer)
+            .map(|observer| stage(Weaving::Hooks(observer), boot_at.filter(|_| codec.is_none())));
+        let stages: Vec<Options> = hooks.into_iter().chain(encoding).collect();
+        self.prepare_libraries(arguments, &stages)?;
         let copies = in_parallel(inputs, |mut input| {
+            let owner = self.owner_of(&input.path);
             let has_changed =
-                input.change(|object, name| self.weave_object(object, name, &options))?;
+                input.change(|object, name| self.weave_object(object, name, owner, &stages))?;
             let copy = has_changed.then(|| self.write_copy(&input)).transpose()?;
             Ok(copy.map(|copy| (input.path, copy)))
         })?;
@@ -304,47 +313,62 @@ impl Preparer<'_> {
         Ok(())
     }
 
+    fn owner_of(&self, path: &Path) -> Owner {
+        let mut of_policies = self.request.prepared.iter().flat_map(|prepared| &prepared.objects);
+        match () {
+            _ if path.starts_with(self.support) => Owner::Support,
+            _ if of_policies.any(|object| object == path) => Owner::Policy,
+            _ => Owner::Program,
+        }
+    }
+
     fn weave_object(
         &self,
         object: &mut Object,
         name: &str,
-        options: &Options,
+        owner: Owner,
+        stages: &[Options],
     ) -> Result<bool, memloom_objects::Error> {
-        let has_changed = rewrite(object, &Options { name, ..*options })?;
+        let mut has_changed = false;
+        for options in stages {
+            has_changed |= rewrite(object, &Options { name, owner, ..*options })?;
+        }
         Ok(self.request.uses_gnu_linker && linker::disguise_records(object) || has_changed)
     }
 
-    /// Puts copies from the cache in the place of the prebuilt libraries, woven if there are
-    /// options for that.
-    pub fn prepare_libraries(
-        &self,
-        arguments: &mut [Argument],
-        options: Option<&Options>,
-    ) -> Result<()> {
+    /// Puts copies from the cache in the place of the prebuilt libraries, woven in these stages.
+    pub fn prepare_libraries<'s>(&self, arguments: &mut [Argument], stages: &[Options<'s>]) -> Result<()> {
         let is_64_bit = self.request.libraries.isa.xlen == Xlen::Rv64;
         // One after another: a pool thread that took up a second while it held the lock of the
         // first could deadlock with another link.
         for path in
-            files(arguments).filter(|it| (is_64_bit || options.is_some()) && self.is_library(it))
+            files(arguments).filter(|it| (is_64_bit || !stages.is_empty()) && self.is_library(it))
         {
             let name = PathBuf::from(path.file_name().unwrap_or_default());
             // Only a start-up file can hold the entry, so all programs share a copy of an archive.
-            let options = options.map(|options| Options {
-                is_library: true,
+            let for_library = |options: &Options<'s>| Options {
                 boot_at: options.boot_at.filter(|_| is_object(&name)),
-                drops_optional_checks: false,
                 ..*options
-            });
-            let shape = options.as_ref().map(|it| (it.target, it.codec, it.boot_at, it.reserved.0));
-            let key = Key::of_this_build()?
-                .file(path)?
-                .bytes(serde_json::to_vec(&(shape, self.request.uses_gnu_linker))?);
+            };
+            let stages: Vec<Options> = stages.iter().map(for_library).collect();
+            let mut key = Key::of_this_build()?.file(path)?;
+            for Options { target, weaving, boot_at, reserved, .. } in &stages {
+                let woven = match weaving {
+                    Weaving::Codec { codec, .. } => serde_json::to_vec(codec)?,
+                    // The directory of the task is named after all that the hooks depend on.
+                    Weaving::Hooks(observer) => {
+                        let task = self.request.prepared.as_ref().map(|it| it.task());
+                        serde_json::to_vec(&(task, observer.table_section))?
+                    }
+                };
+                let shape = (target, boot_at, reserved, self.request.uses_gnu_linker);
+                key = key.bytes(woven).bytes(serde_json::to_vec(&shape)?);
+            }
             let entry = self.cache.entry("library", key, |entry| {
                 let mut library = self.read(path.clone(), true)?;
                 library.change(|object, name| {
                     let has_changed = is_64_bit && sizes::make_absolute(object);
-                    let weave = |options: &Options| self.weave_object(object, name, options);
-                    Ok(options.as_ref().map_or(Ok(false), weave)? || has_changed)
+                    Ok(self.weave_object(object, name, Owner::Library, &stages)? || has_changed)
                 })?;
                 crate::write(&entry.join(&name), library.to_bytes()?)
             })?;

@@ -9,6 +9,7 @@ mod linker;
 mod linux;
 pub mod memories;
 mod memory_map;
+mod observer;
 mod program;
 mod script;
 mod sizes;
@@ -124,19 +125,29 @@ fn build(request: &Request, command: &mut LinkCommand, linker: &Linker) -> Resul
     let cache = Cache::at(request.cache.clone());
     let plan = request.prepared.as_ref().map(Prepared::plan).transpose()?;
     let encoding = plan.as_ref().and_then(|plan| plan.encoding.as_ref());
+    let has_machine_hooks = plan.as_ref().is_some_and(|plan| plan.machine_hooks().is_some());
     let support = match request.codec() {
+        _ if has_machine_hooks => {
+            runtime::for_hooks(&cache, &request.libraries, encoding.map(|it| it.settings.layout))?
+        }
         Some(directory) => directory.clone(),
         None => runtime::plain(&cache, &request.libraries)?,
     };
     if !command.is_relocatable {
-        complete(command, request, &support)?;
+        let weaver = has_machine_hooks.then_some("--hook-level=machine");
+        complete(command, request, &support, encoding.map(|_| "encoded memory").or(weaver))?;
     }
+    let observer = match plan.as_ref().zip(request.prepared.as_ref()) {
+        Some((plan, prepared)) => observer::of(plan, &prepared.objects, false)?,
+        None => None,
+    };
     let preparer = Preparer {
         request,
         cache: &cache,
         stamp: plan.as_ref().and_then(|plan| plan.stamp.as_ref()),
         encoding,
-        weaves: encoding.is_some() && !command.is_relocatable,
+        observer: observer.as_ref(),
+        weaves: (encoding.is_some() || has_machine_hooks) && !command.is_relocatable,
         support: &support,
         scratch: linker.scratch,
     };
@@ -149,10 +160,12 @@ fn build(request: &Request, command: &mut LinkCommand, linker: &Linker) -> Resul
     }
     match encoding {
         Some(encoding) if preparer.weaves => {
-            protect(encoding, command, inputs, &preparer, linker, encoding.has_optional_checks())
+            let may_drop_checks = encoding.has_optional_checks() && !has_machine_hooks;
+            protect(encoding, command, inputs, &preparer, linker, may_drop_checks)
         }
+        None if preparer.weaves => observe(command, inputs, &preparer, linker),
         _ => {
-            preparer.prepare_libraries(&mut command.arguments, None)?;
+            preparer.prepare_libraries(&mut command.arguments, &[])?;
             let linked = match command.is_relocatable || !command.scripts.is_empty() {
                 true => linker.link(command, &command.script_arguments())?,
                 false => board(request, None)?.link(linker, command)?.bytes,
@@ -185,15 +198,12 @@ fn protect(
             Some(script) => script.survey_arguments(linker, command)?,
             None => board(request, Some(settings))?.arguments(linker, &[])?,
         };
-        let mut unwoven = command.clone();
-        preparer.prepare_libraries(&mut unwoven.arguments, None)?;
-        let objects = compile_bitcode(&unwoven, linker, arguments)?;
-        preparer.replace_bitcode(&mut command.arguments, &mut inputs, objects)?;
+        compile_bitcode(command, &mut inputs, preparer, linker, arguments)?;
     }
     let findings = Findings::of(&inputs);
     let boot_at = script.as_ref().map(|script| script.entry.as_str());
     let uncontained = may_drop_checks.then(|| preparer.prove_containment(&inputs)).flatten();
-    preparer.weave(encoding, &mut command.arguments, inputs, boot_at, uncontained.is_some())?;
+    preparer.weave(&mut command.arguments, inputs, boot_at, uncontained.is_some())?;
     let program = match &script {
         Some(script) => script.link(linker, command, &findings)?,
         None => board(request, Some(settings))?.link(linker, command)?,
@@ -210,9 +220,40 @@ fn protect(
             eprintln!("memloom: warning: --plain-section={name}: the program has no such section");
         }
     }
-    let probe = crate::read(&preparer.support.join(codec::PROBE))?;
+    preparer.observer.map_or(Ok(()), |_| observer::check_start(&program.bytes))?;
+    let probe = crate::read(&request.codec().context("no codec")?.join(codec::PROBE))?;
     let encoded = cells::encode(program, settings.layout, Encoder::new(&probe, request.seed)?)?;
     audit(&encoded, &command.output).map(|()| encoded)
+}
+
+/// Weaves hooks at the machine level, and no codec.
+fn observe(
+    command: &mut LinkCommand,
+    mut inputs: Vec<Input>,
+    preparer: &Preparer,
+    linker: &Linker,
+) -> Result<Vec<u8>> {
+    let board = command.scripts.is_empty().then(|| board(preparer.request, None)).transpose()?;
+    let arguments = match &board {
+        Some(board) => board.arguments(linker, &[])?,
+        None => {
+            let records = format!("SECTIONS {{ {} }}", linker::records_statement());
+            let own = joined("--script=", &linker.provide("records.ld", records)?);
+            command.script_arguments().into_iter().chain([own]).collect()
+        }
+    };
+    if inputs.iter().any(Input::has_bitcode) {
+        compile_bitcode(command, &mut inputs, preparer, linker, arguments.clone())?;
+    }
+    let entry = user_script::entry(command)?;
+    preparer.weave(&mut command.arguments, inputs, Some(&entry), false)?;
+    let program = match &board {
+        Some(board) => board.link(linker, command)?.bytes,
+        None => linker.link(command, &arguments)?,
+    };
+    stamps::check(preparer.stamp, &program, &command.output.display())?;
+    observer::check_coverage(&program)?;
+    observer::check_start(&program).map(|()| program)
 }
 
 /// Only the link shows where a script's symbol or an assembly label points, such as `_etext`.
@@ -230,16 +271,15 @@ fn names_plain_place(program: &Program, names: &HashSet<String>) -> Result<bool>
     }))
 }
 
-/// Adds the runtime, the start-up file and the libraries, as far as they are wanted.
-fn complete(command: &mut LinkCommand, request: &Request, support: &Path) -> Result<()> {
+/// Adds the runtime, the start-up file and the libraries, as far as they are wanted. `weaver` names
+/// the feature for which code is rewritten.
+fn complete(command: &mut LinkCommand, request: &Request, support: &Path, weaver: Option<&str>) -> Result<()> {
     let Libraries { picolibc, gcc, .. } = &request.libraries;
-    if request.codec().is_some()
-        && let Some(option) = &command.unsupported_with_policy
-    {
-        bail!("encoded memory does not support the linker option {option} yet");
+    if let Some((weaver, option)) = weaver.zip(command.unsupported_with_policy.as_ref()) {
+        bail!("{weaver} does not support the linker option {option} yet");
     }
     let mut first = vec![Argument::Other("--gc-sections".into())];
-    first.extend(request.codec().is_some().then(|| Argument::File(support.join(codec::RUNTIME))));
+    first.extend(request.codec().map(|codec| Argument::File(codec.join(codec::RUNTIME))));
     if request.adds_start_file {
         first.push(Argument::File(picolibc.join("crt0-semihost.o")));
         // Without the last two, link-time optimisation takes `main` and its wrapper for unused.
@@ -283,7 +323,7 @@ fn complete(command: &mut LinkCommand, request: &Request, support: &Path) -> Res
             command.arguments.extend([libc].into_iter().chain(others).map(Argument::File));
         }
     }
-    if request.codec().is_some() && request.uses_gnu_linker {
+    if weaver.is_some() && request.uses_gnu_linker {
         // GNU ld 2.40 has no narrower way to keep it from addressing data through gp.
         command.push("--no-relax".into());
         // It would serve libc's own calls from libc, whose version cannot be rewritten.
@@ -302,20 +342,24 @@ fn complete(command: &mut LinkCommand, request: &Request, support: &Path) -> Res
 /// Link-time optimisation makes its objects inside the linker, out of the rewriter's reach. So one
 /// link makes them, and they replace the bitcode in the real one.
 fn compile_bitcode(
-    command: &LinkCommand,
+    command: &mut LinkCommand,
+    inputs: &mut Vec<Input>,
+    preparer: &Preparer,
     linker: &Linker,
     mut arguments: Vec<OsString>,
-) -> Result<Vec<PathBuf>> {
+) -> Result<()> {
+    let mut unwoven = command.clone();
+    preparer.prepare_libraries(&mut unwoven.arguments, &[])?;
     let directory = tempfile::tempdir_in(linker.scratch)?.keep();
     arguments.push(joined("--lto-obj-path=", &directory.join("lto.o")));
-    linker.link(command, &arguments)?;
+    linker.link(&unwoven, &arguments)?;
     // The compiler's warnings come only this once.
     linker.show_messages();
     let mut objects: Vec<PathBuf> =
         std::fs::read_dir(&directory)?.flatten().map(|entry| entry.path()).collect();
     objects.retain(|object| object.metadata().is_ok_and(|facts| facts.len() > 0));
     objects.sort_by_key(|object| (object.as_os_str().len(), object.clone()));
-    Ok(objects)
+    preparer.replace_bitcode(&mut command.arguments, inputs, objects)
 }
 
 fn audit(program: &[u8], name: &Path) -> Result<()> {

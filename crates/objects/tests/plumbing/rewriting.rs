@@ -5,7 +5,7 @@ use std::path::Path;
 
 use memloom_objects::archive::{self, Member};
 use memloom_objects::elf::{Object, Relocation};
-use memloom_objects::rewrite::{Options, rewrite};
+use memloom_objects::rewrite::{Options, Owner, Weaving, rewrite};
 use memloom_objects::{Error, PlainUses, plain_uses};
 use memloom_records::{Claim, Layout, Origin, Record, SITES_SECTION, symbols};
 use memloom_riscv::Op;
@@ -51,8 +51,9 @@ fn rewritten(bytes: &[u8], name: &str, choices: Choices) -> Result<Object, Error
     let codec = codec(target);
     let codec = &if drops_optional_checks { codec.without_optional_checks() } else { codec };
     let reserved = RegisterSet::NONE;
-    let options =
-        Options { target, codec, name, is_library, reserved, boot_at, drops_optional_checks };
+    let weaving = Weaving::Codec { codec, drops_optional_checks };
+    let owner = if is_library { Owner::Library } else { Owner::Program };
+    let options = Options { target, weaving, name, owner, reserved, boot_at };
     rewrite(&mut object, &options)?;
     Ok(object)
 }

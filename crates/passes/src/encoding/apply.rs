@@ -8,24 +8,19 @@ use super::describe::{Described, OFFSET_OPERAND};
 use super::escapes;
 use super::names::Names;
 use super::reach::Target;
-use crate::directives;
+use super::recorder::{Cursor, Recorder};
 use memloom_codec::Encoding;
-use memloom_llvm::machine::{Block, Function, Instruction, NewOperand, Operand, TargetFlag};
-use memloom_records::{Claim, Origin, SITES_SECTION};
+use memloom_llvm::machine::{Block, Function, Instruction, NewOperand, Operand};
+use memloom_records::{Claim, Origin};
 use memloom_riscv::target::{Symbolic, perform_routine};
 use memloom_riscv::{self as riscv, Format, Op};
-use memloom_weaver::{Immediate, Label, Piece, Woven};
+use memloom_weaver::{Immediate, Piece, Woven};
 
 struct Writer<'a> {
-    function: &'a Function,
     names: &'a Names,
     described: &'a Described<'a>,
-    label_count: u32,
-    records: String,
+    recorder: Recorder<'a>,
 }
-
-/// Where the next instruction goes: before another, or at the block's end.
-type Cursor<'a> = (Block<'a>, Option<Instruction<'a>>);
 
 pub fn apply<'a>(
     function: &'a Function,
@@ -35,21 +30,14 @@ pub fn apply<'a>(
     woven: &Woven<Op>,
 ) {
     let Some(&(mut last)) = described.blocks.first() else { return };
-    function.stop_verifying();
-    let mut writer = Writer {
-        function,
-        names,
-        described,
-        label_count: woven.label_count,
-        records: String::new(),
-    };
-    let start = writer.new_label((last, last.instructions().first().copied()));
+    let recorder = Recorder::new(function, names, last, woven.label_count);
+    let mut writer = Writer { names, described, recorder };
     for ((&block, facts), new) in
         described.blocks.iter().zip(&described.code.blocks).zip(&woven.blocks)
     {
         if facts.entered_unseen {
-            let entry = writer.new_label((block, block.instructions().first().copied()));
-            writer.record(Claim::Entry, Origin::Program, [entry, entry], None);
+            let entry = writer.recorder.new_label((block, block.instructions().first().copied()));
+            writer.recorder.record(Claim::Entry, Origin::Program, [entry, entry], None);
         }
         writer.body(block, facts.steps.start..facts.steps.end, &new.body);
         last = block;
@@ -71,48 +59,22 @@ pub fn apply<'a>(
             }
             (None, _) => unreachable!("only an access to plain memory stays raw"),
         };
-        writer.record(claim, access.origin, [site.start, site.end], symbol);
+        writer.recorder.record(claim, access.origin, [site.start, site.end], symbol);
     }
-    let behind = last.add_behind();
-    let end = writer.new_label((behind, None));
-    writer.record(Claim::Woven, Origin::Program, [start, end], None);
-    let mut directives = directives::in_section(SITES_SECTION, &writer.records);
     // No later place sees the whole module, and no earlier one sees it after link-time merging.
-    if function.number() == 0 && encoding.has_optional_checks() {
-        directives += &escapes::directives(function);
-    }
-    let text = NewOperand::Symbol { name: &directives, plus: 0, flag: TargetFlag::NONE };
-    behind.insert(None, names.inline_assembly, &[text, NewOperand::Number(0)], None);
+    let lists_escapes = function.number() == 0 && encoding.has_optional_checks();
+    let escapes = lists_escapes.then(|| escapes::directives(function)).unwrap_or_default();
+    writer.recorder.finish(last, Some(Claim::Woven), &escapes);
 }
 
 impl<'a> Writer<'a> {
-    fn name(&self, label: Label) -> String {
-        format!(".Lml{}_{}", self.function.number(), label.0)
-    }
-
-    fn bind(&self, (block, before): Cursor<'a>, label: Label) {
-        block.insert(before, self.names.label, &[NewOperand::Label(&self.name(label))], None);
-    }
-
-    fn new_label(&mut self, cursor: Cursor<'a>) -> Label {
-        let label = Label(self.label_count);
-        self.label_count += 1;
-        self.bind(cursor, label);
-        label
-    }
-
-    fn record(&mut self, claim: Claim, origin: Origin, range: [Label; 2], symbol: Option<&str>) {
-        let [start, end] = range.map(|label| self.name(label));
-        self.records += &directives::record(claim, origin, [&start, &end], symbol);
-    }
-
     /// Debug and unwind directives keep their places among the block's own instructions.
     fn body(&mut self, block: Block<'a>, mut ahead: std::ops::Range<usize>, pieces: &[Piece<Op>]) {
         let own = &self.described.instructions;
         let mut before = (!ahead.is_empty()).then(|| own[ahead.start]);
         for &piece in pieces {
             match piece {
-                Piece::Label(label) => self.bind((block, before), label),
+                Piece::Label(label) => self.recorder.bind((block, before), label),
                 Piece::New(step, instruction) => {
                     if ahead.contains(&step) {
                         (before, ahead.start) = (Some(own[step]), step);
@@ -125,12 +87,10 @@ impl<'a> Writer<'a> {
                         let is_block = |operand: &Operand| matches!(operand, Operand::Block(_));
                         let index =
                             own[step].operands().iter().position(is_block).unwrap_or_default();
-                        own[step].retarget(index, NewOperand::Label(&self.name(label)));
+                        own[step].retarget(index, NewOperand::Label(&self.recorder.name(label)));
                     }
-                    if let Some(dead) = self.described.inline_assembly.get(&step) {
-                        let range = [Some(own[step]), before].map(|at| self.new_label((block, at)));
-                        let claim = Claim::InlineAssembly { dead: dead.0 };
-                        self.record(claim, Origin::InlineAssembly, range, None);
+                    if let Some(&dead) = self.described.inline_assembly.get(&step) {
+                        self.recorder.inline_assembly((block, before), own[step], dead);
                     }
                 }
             }
@@ -141,7 +101,7 @@ impl<'a> Writer<'a> {
         let names = self.names;
         let riscv::Instruction { op, rd, rs1, rs2, imm } = new.into();
         let text = match new.immediate {
-            Immediate::Label(label) | Immediate::RelativeLow(label) => self.name(label),
+            Immediate::Label(label) | Immediate::RelativeLow(label) => self.recorder.name(label),
             Immediate::Perform => perform_routine(rd),
             _ => String::new(),
         };

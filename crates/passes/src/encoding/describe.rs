@@ -1,9 +1,10 @@
 //! A machine function in the weaver's terms.
 
 use super::names::Names;
-use super::reach::{self, Classified};
+use super::reach::{self, Classified, Target};
 use memloom_codec::Encoding;
 use memloom_llvm::machine::{self, NewOperand, Operand};
+use memloom_records::Origin;
 use memloom_riscv::{Format, Instruction, Memory, Op, Register};
 use memloom_weaver::{Access, Block, Effect, Function, Immediate, Reach, RegisterSet, Step};
 use std::cell::LazyCell;
@@ -20,15 +21,17 @@ pub struct Described<'a> {
     pub accesses: HashMap<usize, Classified<'a>>,
     /// By step: the registers that are dead behind a piece of inline assembly.
     pub inline_assembly: HashMap<usize, RegisterSet>,
+    is_for_codec: bool,
     plain_constants: bool,
     hides_device_pointer: bool,
 }
 
-/// Also makes two small changes that the description relies on. `None` after reporting an error.
+/// For encoded memory it also makes two small changes that the description relies on. `None` after
+/// reporting an error.
 pub fn describe<'a>(
     function: &'a machine::Function,
     names: &Names,
-    encoding: &Encoding,
+    encoding: Option<&Encoding>,
 ) -> Option<Described<'a>> {
     let blocks = function.blocks();
     let numbers: HashMap<_, _> = blocks.iter().copied().zip(0..).collect();
@@ -50,7 +53,8 @@ pub fn describe<'a>(
         instructions: Vec::new(),
         accesses: HashMap::new(),
         inline_assembly: HashMap::new(),
-        plain_constants: encoding.settings.plain_constants,
+        is_for_codec: encoding.is_some(),
+        plain_constants: encoding.is_some_and(|it| it.settings.plain_constants),
         hides_device_pointer,
     };
     for (index, &block) in blocks.iter().enumerate() {
@@ -65,7 +69,7 @@ pub fn describe<'a>(
             } else {
                 // Only the compiler knows that control ends here. Say so in the code, for the audit.
                 let (unimp, like) = (names.opcode(Op::Unimp), instructions.last().copied());
-                if like.is_none_or(|last| last.opcode() != unimp) {
+                if encoding.is_some() && like.is_none_or(|last| last.opcode() != unimp) {
                     instructions.push(block.insert(None, unimp, &[], like));
                 }
                 falls_through = false;
@@ -74,7 +78,7 @@ pub fn describe<'a>(
         let live_out = names.set(block.live_out());
         let first = described.instructions.len();
         for instruction in instructions {
-            if instruction.facts().is_call {
+            if instruction.facts().is_call && encoding.is_some() {
                 redirect_copy(instruction, &copies_with_devices);
             }
             let step = described.step(function, names, instruction, &numbers, live_out);
@@ -136,15 +140,22 @@ impl<'a> Described<'a> {
                 _ => {}
             }
         }
-        if (reads | writes).contains(Register::GP.into()) && !facts.is_inline_assembly {
+        if self.is_for_codec && (reads | writes).contains(Register::GP.into()) && !facts.is_inline_assembly {
             return Err("this code uses the register gp, which encoded memory needs".to_owned());
         }
-        let op =
-            names.op(instruction.opcode()).filter(|(op, _)| op.memory() != Some(Memory::Stack));
+        let op = names.op(instruction.opcode());
+        let is_push_or_pop = op.is_some_and(|(op, _)| op.memory() == Some(Memory::Stack));
+        let op = op.filter(|_| !is_push_or_pop);
         let is_empty_assembly =
             matches!(operands[..], [Operand::Name(text, _), ..] if text.trim().is_empty());
         let index = self.instructions.len();
         let effect = match op {
+            None if is_push_or_pop && !self.is_for_codec => {
+                reads |= saved_by_prologues() | live_out;
+                let (target, origin) = (Target::Protected, Origin::Frame);
+                self.accesses.insert(index, Classified { target, origin, is_ordered: false });
+                Effect::Other
+            }
             Some((op, ordering)) if op.memory().is_some() => {
                 let mut access = access(op, ordering, &operands, names).ok_or_else(|| {
                     format!("internal error: unexpected operands of `{}`", op.mnemonic())
@@ -207,7 +218,8 @@ impl<'a> Described<'a> {
                 }
                 Effect::Call { clobbers: RegisterSet::ALL }
             }
-            None if facts.touches_memory => {
+            // Otherwise the link refuses what it does not know.
+            None if facts.touches_memory && self.is_for_codec => {
                 return Err(format!(
                     "encoded memory does not support the instruction `{}` yet; remove the extension that has it",
                     instruction.opcode_name().to_lowercase()

@@ -17,5 +17,9 @@ void ml_on_store(const void *address, size_t size, uint64_t value, const ml_site
 
 /* For programs. */
 
-/* On a function: hooks at the IR level do not see its accesses. */
+/* Hooks at the machine level start by themselves before the constructors, or else at `main`. A
+   program with neither calls this, once start-up has prepared memory. */
+void ml_start_hooks(void);
+
+/* On a function: hooks do not see its accesses. */
 #define ML_UNHOOKED __attribute__((noinline, disable_sanitizer_instrumentation))

@@ -66,6 +66,16 @@ fn region_symbols(index: usize) -> [String; 2] {
     ["origin", "length"].map(|field| format!("__memloom_region_{index}_{field}"))
 }
 
+fn entry_by(command: &LinkCommand, text: &Text) -> String {
+    let given = command.entry.as_ref().map(|entry| entry.to_string_lossy().into_owned());
+    given.unwrap_or_else(|| text.entry().unwrap_or("_start").to_owned())
+}
+
+/// The program's first instruction, with or without scripts.
+pub fn entry(command: &LinkCommand) -> Result<String> {
+    Ok(entry_by(command, &Text::read(&command.scripts, &command.directories)?))
+}
+
 impl<'a> UserScript<'a> {
     pub fn read(
         command: &LinkCommand,
@@ -77,8 +87,7 @@ impl<'a> UserScript<'a> {
             "the interleaved layout needs memloom's own linker script: give --flash and --ram instead of -T, or use --layout=split"
         );
         let text = Text::read(&command.scripts, &command.directories)?;
-        let given = command.entry.as_ref().map(|entry| entry.to_string_lossy().into_owned());
-        let entry = given.unwrap_or_else(|| text.entry().unwrap_or("_start").to_owned());
+        let entry = entry_by(command, &text);
         let moved_sections =
             memories.plain_sections.iter().filter(|it| !text.mentions(it)).collect();
         Ok(Self { entry, text, moved_sections, memories, settings })

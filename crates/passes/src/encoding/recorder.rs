@@ -1,0 +1,71 @@
+//! Labels in a machine function, and the records that describe the code between them.
+
+use super::names::Names;
+use crate::directives;
+use memloom_llvm::machine::{Block, Function, Instruction, NewOperand, TargetFlag};
+use memloom_records::{Claim, Origin, SITES_SECTION};
+use memloom_weaver::{Label, RegisterSet};
+
+/// Where the next instruction goes: before another, or at the block's end.
+pub type Cursor<'a> = (Block<'a>, Option<Instruction<'a>>);
+
+pub struct Recorder<'a> {
+    function: &'a Function,
+    names: &'a Names,
+    label_count: u32,
+    records: String,
+    start: Label,
+}
+
+impl<'a> Recorder<'a> {
+    /// The caller numbers the first `label_count` labels itself.
+    pub fn new(function: &'a Function, names: &'a Names, first: Block<'a>, label_count: u32) -> Self {
+        function.stop_verifying();
+        let (records, start) = (String::new(), Label(label_count));
+        let mut recorder = Self { function, names, label_count, records, start };
+        recorder.new_label((first, first.instructions().first().copied()));
+        recorder
+    }
+
+    pub fn name(&self, label: Label) -> String {
+        format!(".Lml{}_{}", self.function.number(), label.0)
+    }
+
+    pub fn bind(&self, (block, before): Cursor<'a>, label: Label) {
+        block.insert(before, self.names.label, &[NewOperand::Label(&self.name(label))], None);
+    }
+
+    pub fn new_label(&mut self, cursor: Cursor<'a>) -> Label {
+        let label = Label(self.label_count);
+        self.label_count += 1;
+        self.bind(cursor, label);
+        label
+    }
+
+    pub fn record(&mut self, claim: Claim, origin: Origin, range: [Label; 2], symbol: Option<&str>) {
+        let [start, end] = range.map(|label| self.name(label));
+        self.records += &directives::record(claim, origin, [&start, &end], symbol);
+    }
+
+    /// A record of one instruction. Whatever is inserted before `behind` comes after it.
+    pub fn surround(&mut self, (block, behind): Cursor<'a>, own: Instruction<'a>, claim: Claim, origin: Origin) {
+        let range = [Some(own), behind].map(|at| self.new_label((block, at)));
+        self.record(claim, origin, range, None);
+    }
+
+    pub fn inline_assembly(&mut self, behind: Cursor<'a>, own: Instruction<'a>, dead: RegisterSet) {
+        self.surround(behind, own, Claim::InlineAssembly { dead: dead.0 }, Origin::InlineAssembly);
+    }
+
+    /// Adds a claim about the whole function, and writes the records and further directives.
+    pub fn finish(mut self, last: Block<'a>, whole: Option<Claim>, more: &str) {
+        let behind = last.add_behind();
+        if let Some(claim) = whole {
+            let range = [self.start, self.new_label((behind, None))];
+            self.record(claim, Origin::Program, range, None);
+        }
+        let directives = directives::in_section(SITES_SECTION, &self.records) + more;
+        let text = NewOperand::Symbol { name: &directives, plus: 0, flag: TargetFlag::NONE };
+        behind.insert(None, self.names.inline_assembly, &[text, NewOperand::Number(0)], None);
+    }
+}

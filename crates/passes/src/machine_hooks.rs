@@ -1,0 +1,82 @@
+//! The compiler's part in hooks at the machine level, which the link weaves.
+//!
+//! It changes no instruction of the program. It notes what only it knows about each access, and
+//! prepares the policies' code.
+
+use crate::encoding::describe::describe;
+use crate::encoding::names::Names;
+use crate::encoding::recorder::Recorder;
+use crate::policy;
+use memloom_llvm::ir::{Kind, Module, Value};
+use memloom_llvm::machine::Function;
+use memloom_plan::Plan;
+use memloom_records::hooks::{PAUSE, RESUME, Routine};
+use memloom_records::{Claim, Source};
+
+pub fn before_code_generation(module: &mut Module, plan: &Plan) -> Result<(), String> {
+    let Some(hooks) = plan.machine_hooks() else { return Ok(()) };
+    pause_around_calls(module);
+    if !module.functions().any(|function| function.value().name().starts_with(Routine::PREFIX)) {
+        return Ok(());
+    }
+    policy::import(module, plan)?;
+    let names = hooks.watchers.iter().flat_map(|watcher| [&watcher.on_load, &watcher.on_store]);
+    for name in names.flatten() {
+        if module.function(name).is_some_and(|hook| !hook.has_attribute("noinline")) {
+            module.inline_calls_to(name);
+        }
+    }
+    module.run_passes("default<O2>")
+}
+
+/// The C library has probes like any code, but what it does for a policy is not the program's doing.
+fn pause_around_calls(module: &Module) {
+    let leaves = |call: &Value| match call.callee().map(Value::kind) {
+        Some(Kind::Function(callee)) if callee.is_intrinsic() => {
+            callee.value().name().starts_with("llvm.mem")
+        }
+        Some(Kind::Function(callee)) => {
+            callee.is_declaration() && !callee.value().name().starts_with("__memloom_")
+        }
+        _ => false,
+    };
+    let functions = module.functions().filter(|&function| policy::is_policy_code(function));
+    let calls = functions.flat_map(|function| function.instructions()).filter(|it| it.is_call());
+    for call in calls.filter(leaves).collect::<Vec<_>>() {
+        let state = module.integer_type(32);
+        let pause = module.declare(PAUSE, state.function(&[]));
+        let resume = module.declare(RESUME, module.void_type().function(&[state]));
+        let before = module.build_before(call).call(pause, &[]);
+        module.build_behind(call).call(resume, &[before]);
+    }
+}
+
+pub fn note(function: &Function, plan: &Plan) -> Result<(), String> {
+    let names = Names::of(function)?;
+    let Some(described) = describe(function, names, plan.encoding.as_ref()) else { return Ok(()) };
+    let (Some(&first), Some(&last)) = (described.blocks.first(), described.blocks.last()) else {
+        return Ok(());
+    };
+    let mut recorder = Recorder::new(function, names, first, 0);
+    for (&block, facts) in described.blocks.iter().zip(&described.code.blocks) {
+        let mut live = facts.live_out;
+        for at in facts.steps.clone().rev() {
+            let (step, own) = (&described.code.steps[at], described.instructions[at]);
+            live = (live - step.writes) | step.reads;
+            if let Some(access) = described.accesses.get(&at) {
+                let flags = own.memory().into_iter().fold(0, |flags, each| {
+                    flags
+                        | if each.is_volatile { Source::VOLATILE } else { 0 }
+                        | if each.is_atomic { Source::ATOMIC } else { 0 }
+                });
+                let claim = Claim::Noted { dead: (described.code.scratch - live).0, flags };
+                recorder.surround((block, own.next()), own, claim, access.origin);
+            } else if let Some(&dead) = described.inline_assembly.get(&at) {
+                recorder.inline_assembly((block, own.next()), own, dead);
+            }
+        }
+    }
+    let is_unhooked = function.ir().has_attribute("disable_sanitizer_instrumentation");
+    recorder.finish(last, is_unhooked.then_some(Claim::Unhooked), "");
+    Ok(())
+}
