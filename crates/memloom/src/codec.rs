@@ -98,7 +98,12 @@ fn build(
     memloom_codec::check_ignores_own_address(&probe, &moved)?;
     let plan = Plan::new(Platform::BareRiscV(libraries.isa), Some(encoding));
     let task = plan::store(entry, &Task::Compile(plan.into()))?;
-    runtime::write_library(cache, libraries, entry, runtime::Weaving::Compiler(&task, settings.layout))
+    runtime::write_library(
+        cache,
+        libraries,
+        entry,
+        runtime::Weaving::Compiler(&task, settings.layout),
+    )
 }
 
 /// Protected memory is where the samples go, and none of it takes repairs.

@@ -137,11 +137,15 @@ pub fn write_library(
 
 /// The directory with the library for builds without a policy.
 pub fn plain(cache: &Cache, libraries: &Libraries) -> Result<PathBuf> {
-    cache.entry("plain", key(libraries)?, |entry| write_library(cache, libraries, entry, Weaving::None))
+    cache.entry("plain", key(libraries)?, |entry| {
+        write_library(cache, libraries, entry, Weaving::None)
+    })
 }
 
 /// The directory with the library for hooks at the machine level.
 pub fn for_hooks(cache: &Cache, libraries: &Libraries, layout: Option<Layout>) -> Result<PathBuf> {
     let key = key(libraries)?.bytes(layout.map_or("", Layout::name));
-    cache.entry("unwoven", key, |entry| write_library(cache, libraries, entry, Weaving::Link(layout)))
+    cache.entry("unwoven", key, |entry| {
+        write_library(cache, libraries, entry, Weaving::Link(layout))
+    })
 }

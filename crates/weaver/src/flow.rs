@@ -3,7 +3,7 @@
 //! Liveness starts from the adapter's live-out sets and is all that correctness rests on. The
 //! loops, the frequencies and the wanted bases only steer choices.
 
-use crate::{Access, Effect, Function, Register, RegisterSet};
+use crate::{Access, Effect, Function, Register, RegisterSet, Step};
 
 /// How many times the number of blocks the search for loops may visit. It bounds the time that
 /// deep nests take, at the price of treating their outer loops as straight-line code.
@@ -40,7 +40,8 @@ impl Flow {
             }
             let mut live = block.live_out;
             for step in block.steps.clone().rev() {
-                live = (live - function.steps[step].writes) | function.steps[step].reads;
+                let Step { reads, writes, known_dead, .. } = function.steps[step];
+                live = ((live - writes) | reads) - known_dead;
                 live_before[step] = live;
             }
         }

@@ -28,6 +28,8 @@ pub struct Step<Op> {
     pub reads: RegisterSet,
     /// Registers whose earlier values are certainly gone.
     pub writes: RegisterSet,
+    /// Registers that are known to be dead before it, whatever follows.
+    pub known_dead: RegisterSet,
     pub effect: Effect<Op>,
     /// The most that it can take.
     pub bytes: u32,

@@ -3,8 +3,7 @@
 use crate::flow::Flow;
 use crate::walk::Walked;
 use crate::{
-    Access, Code, Effect, Function, Piece, Register, RegisterSet, Site, Target, Treatment, Woven,
-    layout,
+    Access, Code, Effect, Function, Piece, Register, Site, Target, Treatment, Woven, layout,
 };
 
 /// One access, and the room that there is for watching it.
@@ -33,10 +32,8 @@ pub fn observe<T: Target>(
                 code.inline.push(Piece::Keep(step));
                 continue;
             };
-            let instruction = &access.instruction;
-            let named: RegisterSet =
-                instruction.sources.into_iter().chain([instruction.result]).collect();
-            let usable = function.scratch - named;
+            let usable =
+                function.scratch - function.steps[step].reads - function.steps[step].writes;
             let (mut free, lendable): (Vec<_>, Vec<_>) = (target.temporaries().iter().copied())
                 .filter(|&register| usable.contains(register))
                 .partition(|&register| !flow.live_before[step].contains(register));

@@ -4,6 +4,7 @@ use super::{Additions, Feature, Value};
 use crate::link::memories::parse_number;
 use anyhow::{Context, Result, ensure};
 use memloom_plan::Plan;
+use memloom_records::instructions::{Declared, Memory};
 
 /// Several times what `printf` needs.
 const DEFAULT_STACK_BYTES: u64 = 16 << 10;
@@ -36,6 +37,13 @@ impl Feature for Options {
             "--hook-level=machine works only on RISC-V; on {} use --hook-level=ir",
             plan.platform.architecture()
         );
+        let custom = plan.instructions.iter().flat_map(|instructions| &instructions.all);
+        for Declared { name, memory, .. } in custom.map(|instruction| &instruction.declared) {
+            ensure!(
+                *memory != Memory::Elsewhere,
+                "--hook-level=machine cannot report the instruction `{name}`, which does not access memory once at its first operand"
+            );
+        }
         let stack_bytes = self.stack_bytes.unwrap_or(DEFAULT_STACK_BYTES).next_multiple_of(16);
         let mut routines = include_str!("../../runtime/hooks/routines.c").to_owned();
         let mut entries = format!("#define STACK_BYTES {stack_bytes}\n");

@@ -15,7 +15,7 @@ use memloom_records::{Layout, symbols};
 use std::ffi::OsString;
 
 /// The board's device tree takes the rest of its 128 MiB.
-const VIRT_RAM: Region = 0x8000_0000..0x87e0_0000;
+pub const VIRT_RAM: Region = 0x8000_0000..0x87e0_0000;
 
 pub struct Board<'a> {
     /// Without it, a loader puts every section straight into RAM.

@@ -12,6 +12,7 @@ use memloom_objects::archive::{self, Member};
 use memloom_objects::elf::Object;
 use memloom_objects::rewrite::{Observer, Options, Owner, Weaving, rewrite};
 use memloom_objects::{PlainUses, plain_uses};
+use memloom_records::instructions::Declared;
 use memloom_records::{CONTAINED_SECTION, FIXED_ADDRESS_ESCAPES, Layout, Stamp, symbols};
 use memloom_riscv::Xlen;
 use memloom_riscv::target::RiscV;
@@ -26,6 +27,7 @@ pub struct Preparer<'a> {
     pub stamp: Option<&'a Stamp>,
     pub encoding: Option<&'a Encoding>,
     pub observer: Option<&'a Observer<'a>>,
+    pub custom: Vec<Declared>,
     /// A link that yields another object leaves the rewriting to the last one.
     pub weaves: bool,
     /// The directory of memloom's own inputs.
@@ -145,7 +147,10 @@ impl Preparer<'_> {
         let mut seen = HashSet::new();
         let wanted = files(arguments).filter(|path| match path.strip_prefix(self.support) {
             Ok(own) => reads_library && own == runtime::LIBRARY,
-            Err(_) => !self.is_library(path) && self.request.codec().is_none_or(|it| !path.starts_with(it)),
+            Err(_) => {
+                !self.is_library(path)
+                    && self.request.codec().is_none_or(|it| !path.starts_with(it))
+            }
         });
         let paths = wanted.map(|path| path.clone()).filter(|path| seen.insert(path.clone()));
         in_parallel(paths.collect(), |path| self.read(path, self.weaves))
@@ -284,13 +289,15 @@ impl Preparer<'_> {
         let stage = |weaving, boot_at| Options {
             target: self.encoding.map_or(&plain, |encoding| &encoding.target),
             weaving,
+            custom: &self.custom,
             name: "",
             owner: Owner::Program,
             reserved: RegisterSet(self.request.reserved),
             boot_at,
         };
         let codec = self.encoding.map(|encoding| &encoding.codec);
-        let unchecked = codec.filter(|_| drops_optional_checks).map(|it| it.without_optional_checks());
+        let unchecked =
+            codec.filter(|_| drops_optional_checks).map(|it| it.without_optional_checks());
         let encoding = (unchecked.as_ref().or(codec))
             .map(|codec| stage(Weaving::Codec { codec, drops_optional_checks }, boot_at));
         let hooks = (self.observer)
@@ -313,7 +320,7 @@ impl Preparer<'_> {
         Ok(())
     }
 
-    fn owner_of(&self, path: &Path) -> Owner {
+    pub fn owner_of(&self, path: &Path) -> Owner {
         let mut of_policies = self.request.prepared.iter().flat_map(|prepared| &prepared.objects);
         match () {
             _ if path.starts_with(self.support) => Owner::Support,
@@ -337,7 +344,11 @@ impl Preparer<'_> {
     }
 
     /// Puts copies from the cache in the place of the prebuilt libraries, woven in these stages.
-    pub fn prepare_libraries<'s>(&self, arguments: &mut [Argument], stages: &[Options<'s>]) -> Result<()> {
+    pub fn prepare_libraries<'s>(
+        &self,
+        arguments: &mut [Argument],
+        stages: &[Options<'s>],
+    ) -> Result<()> {
         let is_64_bit = self.request.libraries.isa.xlen == Xlen::Rv64;
         // One after another: a pool thread that took up a second while it held the lock of the
         // first could deadlock with another link.

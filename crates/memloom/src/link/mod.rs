@@ -5,11 +5,13 @@ mod board;
 mod cells;
 mod command;
 mod inputs;
+mod link_map;
 mod linker;
 mod linux;
 pub mod memories;
 mod memory_map;
 mod observer;
+mod pinned;
 mod program;
 mod script;
 mod sizes;
@@ -138,7 +140,9 @@ fn build(request: &Request, command: &mut LinkCommand, linker: &Linker) -> Resul
         complete(command, request, &support, encoding.map(|_| "encoded memory").or(weaver))?;
     }
     let observer = match plan.as_ref().zip(request.prepared.as_ref()) {
-        Some((plan, prepared)) => observer::of(plan, &prepared.objects, false)?,
+        Some((plan, prepared)) => {
+            observer::of(plan, &prepared.objects, observer::pins_addresses(request, command))?
+        }
         None => None,
     };
     let preparer = Preparer {
@@ -147,6 +151,12 @@ fn build(request: &Request, command: &mut LinkCommand, linker: &Linker) -> Resul
         stamp: plan.as_ref().and_then(|plan| plan.stamp.as_ref()),
         encoding,
         observer: observer.as_ref(),
+        custom: plan
+            .iter()
+            .flat_map(|it| &it.instructions)
+            .flat_map(|it| &it.all)
+            .map(|it| it.declared.clone())
+            .collect(),
         weaves: (encoding.is_some() || has_machine_hooks) && !command.is_relocatable,
         support: &support,
         scratch: linker.scratch,
@@ -163,7 +173,7 @@ fn build(request: &Request, command: &mut LinkCommand, linker: &Linker) -> Resul
             let may_drop_checks = encoding.has_optional_checks() && !has_machine_hooks;
             protect(encoding, command, inputs, &preparer, linker, may_drop_checks)
         }
-        None if preparer.weaves => observe(command, inputs, &preparer, linker),
+        None if preparer.weaves => observer::link(command, inputs, &preparer, linker),
         _ => {
             preparer.prepare_libraries(&mut command.arguments, &[])?;
             let linked = match command.is_relocatable || !command.scripts.is_empty() {
@@ -226,36 +236,6 @@ fn protect(
     audit(&encoded, &command.output).map(|()| encoded)
 }
 
-/// Weaves hooks at the machine level, and no codec.
-fn observe(
-    command: &mut LinkCommand,
-    mut inputs: Vec<Input>,
-    preparer: &Preparer,
-    linker: &Linker,
-) -> Result<Vec<u8>> {
-    let board = command.scripts.is_empty().then(|| board(preparer.request, None)).transpose()?;
-    let arguments = match &board {
-        Some(board) => board.arguments(linker, &[])?,
-        None => {
-            let records = format!("SECTIONS {{ {} }}", linker::records_statement());
-            let own = joined("--script=", &linker.provide("records.ld", records)?);
-            command.script_arguments().into_iter().chain([own]).collect()
-        }
-    };
-    if inputs.iter().any(Input::has_bitcode) {
-        compile_bitcode(command, &mut inputs, preparer, linker, arguments.clone())?;
-    }
-    let entry = user_script::entry(command)?;
-    preparer.weave(&mut command.arguments, inputs, Some(&entry), false)?;
-    let program = match &board {
-        Some(board) => board.link(linker, command)?.bytes,
-        None => linker.link(command, &arguments)?,
-    };
-    stamps::check(preparer.stamp, &program, &command.output.display())?;
-    observer::check_coverage(&program)?;
-    observer::check_start(&program).map(|()| program)
-}
-
 /// Only the link shows where a script's symbol or an assembly label points, such as `_etext`.
 fn names_plain_place(program: &Program, names: &HashSet<String>) -> Result<bool> {
     let ram =
@@ -273,7 +253,12 @@ fn names_plain_place(program: &Program, names: &HashSet<String>) -> Result<bool>
 
 /// Adds the runtime, the start-up file and the libraries, as far as they are wanted. `weaver` names
 /// the feature for which code is rewritten.
-fn complete(command: &mut LinkCommand, request: &Request, support: &Path, weaver: Option<&str>) -> Result<()> {
+fn complete(
+    command: &mut LinkCommand,
+    request: &Request,
+    support: &Path,
+    weaver: Option<&str>,
+) -> Result<()> {
     let Libraries { picolibc, gcc, .. } = &request.libraries;
     if let Some((weaver, option)) = weaver.zip(command.unsupported_with_policy.as_ref()) {
         bail!("{weaver} does not support the linker option {option} yet");

@@ -27,15 +27,17 @@ pub const HANDLER_STACK: [&str; 2] = ["__memloom_handler_stack", "__memloom_hand
 pub const PLAIN_INPUTS: &str = ".memloom.plain .memloom.plain.*";
 const DATA_SOURCE: &str = "__memloom_data_source";
 
-const CODE: &str = "
+pub const CODE: &str = "
     KEEP(*(.text.init.enter))
     KEEP(*(SORT_BY_NAME(.init) SORT_BY_NAME(.init.*)))
     *(.text .text.* .gnu.linkonce.t.*)
     KEEP(*(.fini .fini.*))";
 
-const CONSTANTS: &str = "
+pub const CONSTANTS: &str = "
     *(.rodata .rodata.* .srodata .srodata.* .rdata .gnu.linkonce.r.* .data.rel.ro .data.rel.ro.*)
-    *(.gcc_except_table .gcc_except_table.*)
+    *(.gcc_except_table .gcc_except_table.*)";
+
+pub const ARRAYS: &str = "
     . = ALIGN(8);
     PROVIDE_HIDDEN(__preinit_array_start = .);
     KEEP(*(.preinit_array))
@@ -49,12 +51,14 @@ const CONSTANTS: &str = "
     KEEP(*(.fini_array .dtors))
     PROVIDE_HIDDEN(__fini_array_end = .);";
 
-const DATA: &str = "
+pub const DATA: &str = "
     *(.data .data.* .gnu.linkonce.d.*)
     PROVIDE(__global_pointer$ = . + 0x800);
     *(.sdata .sdata.* .sdata2.* .gnu.linkonce.s.*)";
 
-const THREAD_SYMBOLS: &str = "__tls_align = MAX(ALIGNOF(.tdata), ALIGNOF(.tbss));
+pub const BSS: &str = "*(.sbss .sbss.* .gnu.linkonce.sb.* .bss .bss.* .gnu.linkonce.b.* COMMON)";
+
+pub const THREAD_SYMBOLS: &str = "__tls_align = MAX(ALIGNOF(.tdata), ALIGNOF(.tbss));
   __tdata_source = LOADADDR(.tdata);
   __tdata_size = SIZEOF(.tdata);
   __tbss_size = SIZEOF(.tbss);
@@ -192,7 +196,7 @@ impl Writer<'_> {
     }
 
     fn constants(&mut self) {
-        self.section(".rodata", "", CONSTANTS);
+        self.section(".rodata", "", &[CONSTANTS, ARRAYS].concat());
         self.section(".eh_frame", "", "KEEP(*(.eh_frame))");
         self.section(".got", "", "*(.got .got.*)");
         self.custom_sections(|it| !it.is_code && !it.is_writable && it.load_address.is_some());
@@ -294,8 +298,7 @@ impl Writer<'_> {
             Some(_) => (". += __tls_size - __tdata_size;", "NONE"),
             None => (". = ALIGN(__tls_align); __tls_base = .; . += __tls_size;", "data"),
         };
-        let inputs = "*(.sbss .sbss.* .gnu.linkonce.sb.* .bss .bss.* .gnu.linkonce.b.* COMMON)";
-        self.reserve(".bss", "", &format!("{thread} {inputs} . = ALIGN(8);"), segment);
+        self.reserve(".bss", "", &format!("{thread} {BSS} . = ALIGN(8);"), segment);
         self.custom_sections(|piece| !piece.is_code && piece.load_address.is_none());
         self.assign("__memloom_bss_end", ".");
         let copied_end = "ABSOLUTE(__tls_base) + __tdata_size";

@@ -49,6 +49,10 @@ impl TestFile {
         // The verifier is the only check of machine code in an LLVM that has no assertions.
         let flags = format!("{} -mllvm -verify-machineinstrs", build.flags);
         self.run(sandbox, &flags)?.expect_same_as(self.reference(build)?)?;
+        // Any codec comes behind the hooks.
+        if build.flags.ends_with("--hook-level=machine") {
+            return Ok(());
+        }
         let report = sandbox.expect_clean_audit("program")?;
         for name in &build.counted {
             let is_counted =
@@ -67,7 +71,9 @@ impl TestFile {
                 self.directives.builds.iter().find(|each| is_64_bit(each) == is_64_bit(build));
             let words = first.unwrap_or(build).flags.split(' ');
             let flags: Vec<_> = words
-                .filter(|word| !word.starts_with("--policy") && !word.starts_with("--layout"))
+                .filter(|word| {
+                    !["--policy", "--layout", "--hook"].iter().any(|it| word.starts_with(it))
+                })
                 .collect();
             let output = self.run(&Sandbox::new()?, &flags.join(" "))?;
             output.expect_status(self.directives.status)

@@ -39,6 +39,8 @@ const SWEEP: &[&str] = &[
     "-O0 --policy=counter --layout=interleaved",
     "-O2 --policy=policies/looping.c --layout=interleaved",
     "-Oz -flto --policy=an --layout=interleaved",
+    "-O2 --policy=machine_hooks/model.c --hook-level=machine",
+    "-Os -msave-restore --policy=machine_hooks/model.c --hook-level=machine --policy=complement",
 ];
 
 /// Each base and extension beyond RV32IMAC, with each kind of codec and each layout.
@@ -51,6 +53,7 @@ const TARGETS: &[&str] = &[
     "-Oz -march=rv64imafdc_zba_zbb_zbs -msave-restore --policy=mask",
     "-O2 -march=rv64imac --policy=complement --layout=interleaved",
     "-O1 -march=rv64imafdc -flto --policy=an --layout=interleaved",
+    "-O2 -march=rv64imafdc --policy=machine_hooks/model.c --hook-level=machine",
 ];
 
 const SETS: &[(&str, &[&str])] = &[("$SWEEP", SWEEP), ("$CODECS", CODECS), ("$TARGETS", TARGETS)];

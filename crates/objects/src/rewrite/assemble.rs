@@ -16,7 +16,13 @@ use std::collections::HashMap;
 
 impl Layout<'_> {
     /// Replaces the section's contents. Its symbols must already have moved.
-    pub fn install(&self, object: &mut Object, records: &mut Writer, externals: &mut Externals, tables: &mut Tables) {
+    pub fn install(
+        &self,
+        object: &mut Object,
+        records: &mut Writer,
+        externals: &mut Externals,
+        tables: &mut Tables,
+    ) {
         let sites = &self.items.table;
         let table = (!sites.is_empty()).then(|| tables.add(object, self.code.section, sites));
         let section = &mut object.sections[self.code.section];

@@ -4,7 +4,9 @@ use super::Refusal;
 use super::records::Coverage;
 use crate::elf::{Object, Relocation};
 use crate::moves::Place;
+use memloom_records::instructions::{self, Declared};
 use memloom_riscv::{Format, Instruction, Isa, Op, Register, SEMIHOSTING_CALL, named_extensions};
+use memloom_weaver::RegisterSet;
 use object::elf;
 use std::ops::Range;
 
@@ -17,9 +19,32 @@ pub enum Kind {
         link: Register,
     },
     Semihosting,
+    Custom(Custom),
     Data,
     /// Padding that the linker trims, up to a multiple of this.
     Alignment(u32),
+}
+
+/// An instruction that a policy declares.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Custom {
+    pub reads: RegisterSet,
+    pub writes: RegisterSet,
+    /// With its base and offset.
+    pub access: Option<(instructions::Access, Register, i32)>,
+}
+
+impl Custom {
+    fn decode(all: &[Declared], bytes: &[u8]) -> Option<Self> {
+        let custom = memloom_riscv::custom::decode(all, u32::from_le_bytes(*bytes.first_chunk()?))?;
+        let (base, offset) = custom.address();
+        let access = match custom.declared.memory {
+            instructions::Memory::At(access) => Some((access, base, offset)),
+            _ => None,
+        };
+        let writes = custom.writes().into_iter().collect();
+        Some(Self { reads: custom.reads().collect(), writes, access })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,6 +100,15 @@ impl Unit {
         if let Kind::Single(instruction) = self.kind { Some(instruction) } else { None }
     }
 
+    /// For a custom instruction, an ordinary load of the memory that it accesses.
+    pub fn peek(&self) -> Option<Instruction> {
+        let Kind::Custom(Custom { access: Some((access, base, offset)), .. }) = self.kind else {
+            return None;
+        };
+        let op = [Op::Lb, Op::Lh, Op::Lw, Op::Ld][access.bytes.ilog2() as usize];
+        Some(Instruction::new(op, Register::ZERO, base, Register::ZERO, offset))
+    }
+
     /// For a jump or a call, the register that receives the return address.
     pub fn link(&self) -> Option<Register> {
         match self.kind {
@@ -108,7 +142,7 @@ impl Unit {
 
     pub fn needs_weaving(&self) -> bool {
         let is_access =
-            self.instruction().is_some_and(|instruction| instruction.op.memory().is_some());
+            self.instruction().or(self.peek()).is_some_and(|each| each.op.memory().is_some());
         self.source != Source::Woven && (is_access || self.kind == Kind::Semihosting)
             || self.sets_gp()
     }
@@ -120,7 +154,8 @@ impl Code {
     }
 
     pub fn changes(&self) -> bool {
-        self.boot.or(self.main).is_some() || self.units.iter().any(|unit| unit.is_dropped || unit.needs_weaving())
+        self.boot.or(self.main).is_some()
+            || self.units.iter().any(|unit| unit.is_dropped || unit.needs_weaving())
     }
 
     pub fn unit_at(&self, offset: u32) -> Option<usize> {
@@ -168,9 +203,10 @@ pub fn decode(
     section: usize,
     landmarks: &[Landmark],
     coverage: &Coverage,
+    custom: &[Declared],
 ) -> Result<Code, Refusal> {
     object.sections[section].relocations.sort_by_key(|relocation| relocation.offset);
-    let units = units(object, section, landmarks, coverage)?;
+    let units = units(object, section, landmarks, coverage, custom)?;
     Ok(Code { section, units, boot: None, main: None })
 }
 
@@ -179,6 +215,7 @@ fn units(
     index: usize,
     landmarks: &[Landmark],
     coverage: &Coverage,
+    custom: &[Declared],
 ) -> Result<Vec<Unit>, Refusal> {
     let section = &object.sections[index];
     let size = section.data.len() as u32;
@@ -223,6 +260,8 @@ fn units(
             (Kind::Data, padding.map_or(end, |padding| padding.offset) - offset)
         } else if bytes.starts_with(SEMIHOSTING_CALL.map(u32::to_le_bytes).as_flattened()) {
             (Kind::Semihosting, 12)
+        } else if let Some(custom) = Custom::decode(custom, bytes) {
+            (Kind::Custom(custom), 4)
         } else {
             let is_pair =
                 here.any(|each| matches!(each.kind, elf::R_RISCV_CALL | elf::R_RISCV_CALL_PLT));

@@ -1,11 +1,11 @@
 //! Hands each function of a section to the weaver, and lists what takes the section's place.
 
-use super::observe::{Probes, Report, Sources};
-use super::records::Coverage;
-use super::{Options, Owner, Weaving};
 use super::decode::{Code, Kind, Source, Unit};
 use super::graph::{SectionGraph, registers};
 use super::layout::{Item, Items};
+use super::observe::{Probes, Report, Sources};
+use super::records::Coverage;
+use super::{Options, Owner, Weaving};
 use crate::elf::{Object, Relocation};
 use crate::moves::Place;
 use memloom_records::{Claim, Origin, hooks};
@@ -48,7 +48,8 @@ pub fn weave(
     // The first labels are the starts of the units, the end of the section, and two for booting.
     let end = code.units.len();
     let (list, records, links) = Default::default();
-    let mut items = Items { list, records, label_count: end + 3, behind_boot: end + 1, links, table };
+    let mut items =
+        Items { list, records, label_count: end + 3, behind_boot: end + 1, links, table };
     let grows = code.needs_weaving();
     for function in &graph.functions {
         // What only shrinks needs no help to keep its jumps in reach.
@@ -73,13 +74,15 @@ impl Describer<'_> {
     fn weave(&self, units: Range<usize>, items: &mut Items) {
         let (target, function) = (self.options.target, self.function(units.clone()));
         let (woven, mut records) = match self.options.weaving {
-            Weaving::Codec { codec, .. } => (memloom_weaver::weave(target, &function, codec), Vec::new()),
+            Weaving::Codec { codec, .. } => {
+                (memloom_weaver::weave(target, &function, codec), Vec::new())
+            }
             Weaving::Hooks(observer) => {
                 let (is_encoded_next, links) = (observer.is_encoded_next, &mut items.links);
                 let mut probes = Probes { target, is_encoded_next, links, records: Vec::new() };
                 let woven = memloom_weaver::observe(target, &function, |watched, code| {
-                    let reports = &self.reports[units.start + watched.step];
-                    probes.write(watched, reports, code);
+                    let index = units.start + watched.step;
+                    probes.write(watched, &self.code.units[index], &self.reports[index], code);
                 });
                 (woven, probes.records)
             }
@@ -125,7 +128,7 @@ impl Describer<'_> {
     }
 
     fn origin(&self, index: usize) -> Origin {
-        self.coverage.origin(self.place(index), self.code.units[index].source, self.options.owner)
+        self.coverage.origin(self.place(index), &self.code.units[index], self.options.owner)
     }
 
     fn is_observing(&self) -> bool {
@@ -135,7 +138,8 @@ impl Describer<'_> {
     /// Gives the hooks' flag some address. At a function's entry the temporaries are free.
     fn start_hooks(&self, index: usize, items: &mut Items) {
         let is_free = |each: &Register| !self.options.reserved.contains((*each).into());
-        let scratch = [Register::T0, Register::T1].into_iter().find(is_free).unwrap_or(Register::T2);
+        let scratch =
+            [Register::T0, Register::T1].into_iter().find(is_free).unwrap_or(Register::T2);
         let (zero, upper) = (Register::ZERO, items.label_count);
         items.label_count += 1;
         let address = Instruction::new(Op::Auipc, scratch, zero, zero, 0);
@@ -178,7 +182,11 @@ impl Describer<'_> {
         if self.code.main == Some(unit.offset) && !self.code.is_continuation(index) {
             self.start_hooks(index, items);
         }
-        if is_entry && unit.source != Source::Woven && unit.kind != Kind::Data && !self.is_observing() {
+        if is_entry
+            && unit.source != Source::Woven
+            && unit.kind != Kind::Data
+            && !self.is_observing()
+        {
             items.records.push((Claim::Entry, self.origin(index), [index, index]));
         }
     }
@@ -342,19 +350,31 @@ impl Describer<'_> {
         if matches!(effect, Effect::Jump { .. } | Effect::Call { .. }) {
             reads |= self.graph.live_before[index];
         }
-        if !self.code.is_continuation(index) {
-            writes |= self.coverage.noted_dead(self.place(index));
-        }
+        let known_dead = match self.code.is_continuation(index) {
+            true => RegisterSet::NONE,
+            false => self.coverage.noted_dead(self.place(index)),
+        };
         if leaves {
             writes |= RegisterSet::ALL;
         }
-        Step { reads, writes, effect, bytes: unit.length.max(if jump.is_some() { 8 } else { 4 }) }
+        Step {
+            reads,
+            writes,
+            known_dead,
+            effect,
+            bytes: unit.length.max(if jump.is_some() { 8 } else { 4 }),
+        }
     }
 
     fn access(&self, unit: &Unit) -> Access<Op> {
         let (zero, is_library) = (Register::ZERO, self.options.owner == Owner::Library);
-        let instruction =
-            unit.instruction().unwrap_or(Instruction::new(Op::Ebreak, zero, zero, zero, 0));
+        let instruction = unit.instruction().or(unit.peek()).unwrap_or(Instruction::new(
+            Op::Ebreak,
+            zero,
+            zero,
+            zero,
+            0,
+        ));
         let relocation = self.code.relocation(self.object, unit);
         let offset =
             relocation.map_or(Immediate::Number(instruction.imm), |_| Immediate::AccessOffset);

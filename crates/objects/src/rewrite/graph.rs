@@ -88,6 +88,7 @@ pub fn registers(unit: &Unit) -> (RegisterSet, RegisterSet) {
         }
         Kind::Pair { scratch, link } => (RegisterSet::NONE, RegisterSet::from(scratch) | link),
         Kind::Semihosting => (RESULTS, Register::A0.into()),
+        Kind::Custom(custom) => (custom.reads, custom.writes),
         Kind::Data | Kind::Alignment(_) => Default::default(),
     }
 }
@@ -131,8 +132,9 @@ impl Graph {
                     .dead_at(code.section, unit.offset)
                     .filter(|_| !code.is_continuation(at));
                 builder.is_entry[node] |= borders_woven || dead.is_some();
-                let noted = (!code.is_continuation(at))
-                    .then(|| coverage.noted_dead(Place { section: code.section, offset: unit.offset }));
+                let noted = (!code.is_continuation(at)).then(|| {
+                    coverage.noted_dead(Place { section: code.section, offset: unit.offset })
+                });
                 builder.nodes[node].known_dead = dead.into_iter().chain(noted).collect();
             }
         }

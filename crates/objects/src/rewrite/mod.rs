@@ -30,6 +30,7 @@ use crate::moves::follow_moves;
 use decode::{Code, Kind, Landmark};
 use graph::{Graph, Trust};
 use layout::Layout;
+use memloom_records::instructions::Declared;
 use memloom_records::{Claim, Origin};
 use memloom_riscv::Op;
 use memloom_riscv::target::RiscV;
@@ -54,6 +55,7 @@ pub enum Weaving<'a> {
 pub struct Options<'a> {
     pub target: &'a RiscV,
     pub weaving: Weaving<'a>,
+    pub custom: &'a [Declared],
     /// What to call the object in a refusal.
     pub name: &'a str,
     pub owner: Owner,
@@ -110,7 +112,7 @@ fn weave(object: &mut Object, options: &Options) -> Result<bool, Error> {
     let (mut codes, mut refusals) = (Vec::new(), BTreeMap::new());
     for (section, landmarks) in landmarks.iter().enumerate() {
         if object.sections[section].is_code() && !object.sections[section].data.is_empty() {
-            match decode::decode(object, section, landmarks, &coverage) {
+            match decode::decode(object, section, landmarks, &coverage, options.custom) {
                 Ok(code) => codes.push(code),
                 Err(refusal) => drop(refusals.insert(section, refusal)),
             }
@@ -118,7 +120,8 @@ fn weave(object: &mut Object, options: &Options) -> Result<bool, Error> {
     }
     mark_boot(object, &mut codes, &refusals, options)?;
     let mut unchecked = Vec::new();
-    let drops_checks = matches!(options.weaving, Weaving::Codec { drops_optional_checks: true, .. });
+    let drops_checks =
+        matches!(options.weaving, Weaving::Codec { drops_optional_checks: true, .. });
     for code in codes.iter_mut().filter(|_| drops_checks) {
         unchecked.extend(checks::drop_optional(object, code, &coverage));
     }
@@ -159,15 +162,15 @@ fn weave(object: &mut Object, options: &Options) -> Result<bool, Error> {
         ids: Default::default(),
         table: Vec::new(),
     });
-    let purpose = if sources.is_some() { "--hook-level=machine" } else { "encoded memory" };
     let mut layouts = BTreeMap::new();
     for (code, graph) in codes.iter().zip(&graph.sections) {
         if !code.changes() || refusals.contains_key(&code.section) {
             continue;
         }
-        match vet::vet(object, code, graph, purpose) {
+        match vet::vet(object, code, graph, options.weaving) {
             Ok(()) => {
-                let items = describe::weave(object, code, graph, &coverage, options, sources.as_mut());
+                let items =
+                    describe::weave(object, code, graph, &coverage, options, sources.as_mut());
                 layouts.insert(code.section, Layout::of(object, code, items));
             }
             Err(refusal) => drop(refusals.insert(code.section, refusal)),

@@ -1,7 +1,7 @@
 //! Reads what the compiler recorded in an object, and adds the rewriter's records.
 
 use super::Owner;
-use super::decode::Source;
+use super::decode::{Kind, Source, Unit};
 use crate::Error;
 use crate::elf::{Object, Relocation, Section};
 use crate::moves::Place;
@@ -149,12 +149,14 @@ impl Coverage {
         self.noted_dead.get(&place).copied().unwrap_or_default()
     }
 
-    pub fn origin(&self, place: Place, source: Source, owner: Owner) -> Origin {
+    pub fn origin(&self, place: Place, unit: &Unit, owner: Owner) -> Origin {
         match (owner, self.note(place)) {
             (Owner::Library | Owner::Support, _) => Origin::Library,
             (_, Some(note)) => note.origin,
-            _ if source == Source::InlineAssembly => Origin::InlineAssembly,
-            _ => Origin::Object,
+            _ if unit.source != Source::InlineAssembly => Origin::Object,
+            // That is how the compiler writes one.
+            _ if matches!(unit.kind, Kind::Custom(_)) => Origin::Program,
+            _ => Origin::InlineAssembly,
         }
     }
 

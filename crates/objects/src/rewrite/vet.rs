@@ -1,8 +1,8 @@
 //! Finds code that would no longer be right once its instructions have moved apart.
 
-use super::Refusal;
 use super::decode::{Code, Kind, Landmark, Source, Unit};
 use super::graph::SectionGraph;
+use super::{Refusal, Weaving};
 use crate::elf::Object;
 use crate::moves::Place;
 use memloom_riscv::{Format, Instruction, Memory, Op, Register};
@@ -15,22 +15,32 @@ const ADDITIONS: [Op; 15] = [
     Op::Sh1add, Op::Sh2add, Op::Sh3add, Op::Sh1addUw, Op::Sh2addUw, Op::Sh3addUw,
 ];
 
-/// `purpose` is what needs `gp`.
-pub fn vet(object: &Object, code: &Code, graph: &SectionGraph, purpose: &str) -> Result<(), Refusal> {
+pub fn vet(
+    object: &Object,
+    code: &Code,
+    graph: &SectionGraph,
+    weaving: Weaving,
+) -> Result<(), Refusal> {
     let refuse = |offset, reason: &str| Err(Refusal { offset, reason: reason.to_owned() });
     if let Some(offset) = graph.stray_target {
         return refuse(offset, "a jump leads here, to data or into the middle of an instruction");
     }
-    let takes_gp = format!("uses the register gp, which {purpose} needs");
+    let takes_gp = match weaving {
+        Weaving::Codec { .. } => "uses the register gp, which encoded memory needs",
+        Weaving::Hooks(_) => "uses the register gp, which --hook-level=machine needs",
+    };
     for function in &graph.functions {
         let mut addresses =
             CodeAddresses { exact: Register::RA.into(), computed: RegisterSet::NONE };
         let mut gp = GlobalPointer::default();
         for unit in code.units[function.clone()].iter().filter(|unit| unit.source != Source::Woven)
         {
+            if unit.peek().is_some() && matches!(weaving, Weaving::Codec { .. }) {
+                return refuse(unit.offset, "a custom instruction cannot access encoded memory");
+            }
             let Kind::Single(instruction) = unit.kind else { continue };
             let reason = relocation_problem(object, code, unit, instruction)
-                .or_else(|| (!gp.allows(object, code, unit, instruction)).then_some(&*takes_gp))
+                .or_else(|| (!gp.allows(object, code, unit, instruction)).then_some(takes_gp))
                 .or_else(|| addresses.follow(object, code, unit, instruction));
             if let Some(reason) = reason {
                 return refuse(unit.offset, &format!("`{instruction}` {reason}"));
@@ -78,7 +88,13 @@ struct GlobalPointer {
 }
 
 impl GlobalPointer {
-    fn allows(&mut self, object: &Object, code: &Code, unit: &Unit, instruction: Instruction) -> bool {
+    fn allows(
+        &mut self,
+        object: &Object,
+        code: &Code,
+        unit: &Unit,
+        instruction: Instruction,
+    ) -> bool {
         let symbol = code.relocation(object, unit).map(|each| &object.symbols[each.symbol]);
         let is_set_up = unit.sets_gp()
             && symbol.is_some_and(|symbol| match instruction.op {

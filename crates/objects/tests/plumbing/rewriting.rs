@@ -53,7 +53,7 @@ fn rewritten(bytes: &[u8], name: &str, choices: Choices) -> Result<Object, Error
     let reserved = RegisterSet::NONE;
     let weaving = Weaving::Codec { codec, drops_optional_checks };
     let owner = if is_library { Owner::Library } else { Owner::Program };
-    let options = Options { target, weaving, name, owner, reserved, boot_at };
+    let options = Options { target, weaving, custom: &[], name, owner, reserved, boot_at };
     rewrite(&mut object, &options)?;
     Ok(object)
 }

@@ -140,7 +140,10 @@ impl<'a> Described<'a> {
                 _ => {}
             }
         }
-        if self.is_for_codec && (reads | writes).contains(Register::GP.into()) && !facts.is_inline_assembly {
+        if self.is_for_codec
+            && (reads | writes).contains(Register::GP.into())
+            && !facts.is_inline_assembly
+        {
             return Err("this code uses the register gp, which encoded memory needs".to_owned());
         }
         let op = names.op(instruction.opcode());
@@ -228,7 +231,13 @@ impl<'a> Described<'a> {
             _ => Effect::Other,
         };
         let least = if target.is_some() { 8 } else { 4 };
-        Ok(Step { reads, writes, effect, bytes: instruction.bytes().max(least) })
+        Ok(Step {
+            reads,
+            writes,
+            known_dead: RegisterSet::NONE,
+            effect,
+            bytes: instruction.bytes().max(least),
+        })
     }
 
     /// LLVM's lists of live registers can be short: the blocks of an LR/SC loop lack those that

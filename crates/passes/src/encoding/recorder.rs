@@ -19,7 +19,12 @@ pub struct Recorder<'a> {
 
 impl<'a> Recorder<'a> {
     /// The caller numbers the first `label_count` labels itself.
-    pub fn new(function: &'a Function, names: &'a Names, first: Block<'a>, label_count: u32) -> Self {
+    pub fn new(
+        function: &'a Function,
+        names: &'a Names,
+        first: Block<'a>,
+        label_count: u32,
+    ) -> Self {
         function.stop_verifying();
         let (records, start) = (String::new(), Label(label_count));
         let mut recorder = Self { function, names, label_count, records, start };
@@ -42,13 +47,25 @@ impl<'a> Recorder<'a> {
         label
     }
 
-    pub fn record(&mut self, claim: Claim, origin: Origin, range: [Label; 2], symbol: Option<&str>) {
+    pub fn record(
+        &mut self,
+        claim: Claim,
+        origin: Origin,
+        range: [Label; 2],
+        symbol: Option<&str>,
+    ) {
         let [start, end] = range.map(|label| self.name(label));
         self.records += &directives::record(claim, origin, [&start, &end], symbol);
     }
 
     /// A record of one instruction. Whatever is inserted before `behind` comes after it.
-    pub fn surround(&mut self, (block, behind): Cursor<'a>, own: Instruction<'a>, claim: Claim, origin: Origin) {
+    pub fn surround(
+        &mut self,
+        (block, behind): Cursor<'a>,
+        own: Instruction<'a>,
+        claim: Claim,
+        origin: Origin,
+    ) {
         let range = [Some(own), behind].map(|at| self.new_label((block, at)));
         self.record(claim, origin, range, None);
     }

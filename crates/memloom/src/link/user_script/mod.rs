@@ -4,12 +4,12 @@
 //! with the plain data and the symbols, and links again until those no longer change. If anything
 //! lies among the second cells, a trial with a shorter region tells what to advise.
 
-mod link_map;
 mod placement;
 mod text;
 
 use super::command::LinkCommand;
 use super::inputs::Findings;
+use super::link_map::{self, InputSection};
 use super::linker::{Linker, records_statement};
 use super::memories::{
     ADDRESS_LIMIT, BLOCK, Memories, Region, bounds_text, includes, is_default_section, overlap,
@@ -20,7 +20,6 @@ use super::program::{Piece, Program};
 use super::script::{HANDLER_STACK, PLAIN_INPUTS};
 use crate::tools::joined;
 use anyhow::{Result, bail, ensure};
-use link_map::InputSection;
 use memloom_codec::Settings;
 use memloom_records::{Layout, symbols};
 use object::write::{Object, Symbol, SymbolSection};

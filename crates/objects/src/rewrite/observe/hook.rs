@@ -107,7 +107,10 @@ impl Template {
             let operand = match (instruction.op, relocation) {
                 _ if is_return(&instruction) => {
                     let zero = Register::ZERO;
-                    return Some((Instruction::new(Op::Jal, zero, zero, zero, 0), Operand::Line(end)));
+                    return Some((
+                        Instruction::new(Op::Jal, zero, zero, zero, 0),
+                        Operand::Line(end),
+                    ));
                 }
                 (Op::Jalr | Op::Ecall | Op::Ebreak, _) => return None,
                 (op, _) if op.float_operands().contains(&true) => return None,

@@ -39,7 +39,9 @@ impl Linked {
         let addresses: Vec<u64> = object.sections.iter().map(place).collect();
         let is_wanted = |section: &&Section| {
             let name = &section.name;
-            name.starts_with(".debug_") && !name.starts_with(".debug_loc") && section.group.is_none()
+            name.starts_with(".debug_")
+                && !name.starts_with(".debug_loc")
+                && section.group.is_none()
         };
         let sections = object.sections.iter().filter(is_wanted);
         let sections = sections.map(|it| (it.name.clone(), relocated(object, it, &addresses)));
@@ -70,7 +72,9 @@ fn relocated(object: &Object, section: &Section, addresses: &[u64]) -> Vec<u8> {
             elf::R_RISCV_SET6 | elf::R_RISCV_SUB6 => (1, 6),
             elf::R_RISCV_SET8 | elf::R_RISCV_ADD8 | elf::R_RISCV_SUB8 => (1, 8),
             elf::R_RISCV_SET16 | elf::R_RISCV_ADD16 | elf::R_RISCV_SUB16 => (2, 8),
-            elf::R_RISCV_32 | elf::R_RISCV_SET32 | elf::R_RISCV_ADD32 | elf::R_RISCV_SUB32 => (4, 8),
+            elf::R_RISCV_32 | elf::R_RISCV_SET32 | elf::R_RISCV_ADD32 | elf::R_RISCV_SUB32 => {
+                (4, 8)
+            }
             elf::R_RISCV_64 | elf::R_RISCV_ADD64 | elf::R_RISCV_SUB64 => (8, 8),
             elf::R_RISCV_SET_ULEB128 | elf::R_RISCV_SUB_ULEB128 => leb128(),
             _ => continue,

@@ -10,8 +10,8 @@ mod sources;
 pub(super) mod table;
 
 pub use hook::Hook;
-pub(super) use probe::{Probes, Report};
 pub(super) use lines::Linked;
+pub(super) use probe::{Probes, Report};
 pub(super) use sources::Sources;
 
 use crate::elf::Symbol;

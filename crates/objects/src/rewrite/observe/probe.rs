@@ -13,8 +13,9 @@
 
 use super::hook::{Operand, Template, Variant};
 use super::{Hook, Link};
-use memloom_records::hooks::{Input, MAILBOX, SAVED_OFFSETS, SPILL_OFFSET};
+use crate::rewrite::decode::Unit;
 use memloom_records::Claim;
+use memloom_records::hooks::{Input, MAILBOX, SAVED_OFFSETS, SPILL_OFFSET};
 use memloom_riscv::target::{RiscV, Symbolic, load_address, make};
 use memloom_riscv::{Instruction, Memory, Op, Register as Named};
 use memloom_weaver::{Code, Immediate, Label, Register, RegisterSet, Target, Watched};
@@ -46,6 +47,8 @@ enum Kind {
     Reserve,
     Conditional,
     Update,
+    /// One that a policy declares.
+    Custom,
 }
 
 struct Probe<'a, 'b> {
@@ -76,17 +79,24 @@ fn zero() -> Register {
 }
 
 impl Probes<'_> {
-    pub fn write(&mut self, watched: Watched<Op>, reports: &[Report], code: &mut Code<Op>) {
+    pub fn write(
+        &mut self,
+        watched: Watched<Op>,
+        unit: &Unit,
+        reports: &[Report],
+        code: &mut Code<Op>,
+    ) {
         let Watched { step, access, mut free, lendable } = watched;
         let (access, dead) = (access.instruction, free.iter().copied().collect::<RegisterSet>());
-        let kind = kind_of(access.op);
+        let kind = if unit.peek().is_some() { Kind::Custom } else { kind_of(access.op) };
         // The operands must outlast the access, and `gp` is not the program's to load.
         let keeps_result_apart = access.result.is_some_and(|result| {
             kind == Kind::Reserve
                 || access.sources.contains(&Some(result))
                 || [Named::ZERO, Named::GP].map(Register::from).contains(&result)
         });
-        let needed = 1 + usize::from(keeps_result_apart) + usize::from(kind == Kind::Update);
+        let needs_third = matches!(kind, Kind::Update | Kind::Custom);
+        let needed = 1 + usize::from(keeps_result_apart) + usize::from(needs_third);
         // A call needs `t0` and `t1` for itself.
         let is_for_call = |each: &Register| [Named::T0, Named::T1].contains(&(*each).into());
         let mut for_call: Vec<Register> = free.extract_if(.., |each| is_for_call(each)).collect();
@@ -99,14 +109,17 @@ impl Probes<'_> {
         let borrowed: Vec<Register> = lendable.take(needed.saturating_sub(free.len())).collect();
         let mut spare = [free, borrowed.clone(), for_call].concat();
         let apart = keeps_result_apart.then(|| spare.remove(0));
-        let updated = (kind == Kind::Update).then(|| spare.remove(0));
+        let third = needs_third.then(|| spare.remove(0));
 
         let mut probe = Probe { probes: self, code, step, access, spare };
         match state {
             Some(state) => probe.code.push(RiscV::mask_interrupts(state)),
             None => probe.raw(|target, code| target.borrow_at(code, SPILL_OFFSET, &borrowed)),
         }
-        probe.access_and_hooks(kind, reports, apart, updated);
+        match (kind, apart.zip(third)) {
+            (Kind::Custom, Some((value, base))) => probe.around_custom(reports, value, base),
+            _ => probe.access_and_hooks(kind, reports, apart, third),
+        }
         match state {
             Some(state) => probe.code.push(RiscV::restore_interrupts(state)),
             None => probe.raw(|target, code| target.give_back_at(code, SPILL_OFFSET, &borrowed)),
@@ -138,20 +151,13 @@ impl Probe<'_, '_> {
         if kind == Kind::Conditional {
             self.branch(Op::Bne, result, zero(), skip);
         }
-        let flag = self.spare[0];
-        let upper = self.code.label_here();
-        self.push(Op::Auipc, flag, &[], Immediate::RelativeHigh(MAILBOX, 0));
-        self.push(Op::Lw, flag, &[flag], Immediate::RelativeLow(upper));
-        self.branch(Op::Beq, flag, zero(), skip);
+        self.unless_off(skip);
         if let Some(updated) = updated {
             self.update(updated, result, operand);
         }
         for report in reports {
             let value = if report.is_store { updated.unwrap_or(operand) } else { result };
-            let variant = report.hook.variant(report.size);
-            if self.copy(variant, report, value).is_none() {
-                self.call(variant, report, value);
-            }
+            self.hook(report, value);
         }
         self.code.bind(skip);
         let is_wanted = |each: &Register| ![Named::ZERO, Named::GP].contains(&(*each).into());
@@ -159,6 +165,39 @@ impl Probe<'_, '_> {
             (Kind::Store | Kind::Reserve, ..) => self.code.keep(),
             (_, Some(apart), Some(result)) => self.push(Op::Addi, result, &[apart], NONE),
             _ => {}
+        }
+    }
+
+    /// Only memory shows what it loads and stores, so an ordinary load looks there.
+    fn around_custom(&mut self, reports: &[Report], value: Register, base: Register) {
+        self.push(Op::Addi, base, &[self.address().0], NONE);
+        self.access.sources[0] = Some(base);
+        for is_store in [false, true] {
+            if is_store {
+                self.code.keep();
+            }
+            if reports.iter().any(|report| report.is_store == is_store) {
+                let skip = self.code.label();
+                self.unless_off(skip);
+                self.code.push(Symbolic { result: Some(value), ..self.access });
+                let due = reports.iter().filter(|report| report.is_store == is_store);
+                due.for_each(|report| self.hook(report, value));
+                self.code.bind(skip);
+            }
+        }
+    }
+
+    fn unless_off(&mut self, skip: Label) {
+        let (flag, upper) = (self.spare[0], self.code.label_here());
+        self.push(Op::Auipc, flag, &[], Immediate::RelativeHigh(MAILBOX, 0));
+        self.push(Op::Lw, flag, &[flag], Immediate::RelativeLow(upper));
+        self.branch(Op::Beq, flag, zero(), skip);
+    }
+
+    fn hook(&mut self, report: &Report, value: Register) {
+        let variant = report.hook.variant(report.size);
+        if self.copy(variant, report, value).is_none() {
+            self.call(variant, report, value);
         }
     }
 
@@ -180,7 +219,11 @@ impl Probe<'_, '_> {
         let start = self.code.label_here();
         write(self.probes.target, self.code);
         let range = [start, self.code.label_here()];
-        self.probes.records.extend(self.probes.is_encoded_next.then_some((self.step, Claim::Woven, range)));
+        self.probes.records.extend(self.probes.is_encoded_next.then_some((
+            self.step,
+            Claim::Woven,
+            range,
+        )));
     }
 
     /// Nothing in the code shows that a hook's entry reads no register.
@@ -323,4 +366,3 @@ impl Probe<'_, '_> {
         }
     }
 }
-

@@ -4,7 +4,7 @@ use super::lines::Lines;
 use super::{Observer, Owner, Report};
 use crate::elf::Object;
 use crate::moves::Place;
-use crate::rewrite::decode::{Code, Landmark, Unit};
+use crate::rewrite::decode::{Code, Custom, Kind, Landmark, Unit};
 use crate::rewrite::records::Coverage;
 use crate::rewrite::vet::enclosing;
 use memloom_records::{SiteIds, Source};
@@ -27,14 +27,20 @@ impl<'a> Sources<'a> {
     /// In the order of the calls: for an access that does both, the load comes first.
     pub fn reports(&mut self, code: &Code, unit: &Unit) -> Vec<Report<'a>> {
         let place = Place { section: code.section, offset: unit.offset };
-        let op = unit.instruction().map(|instruction| instruction.op);
+        let op = unit.instruction().or(unit.peek()).map(|instruction| instruction.op);
         let Some(op) = op.filter(|op| op.memory().is_some()) else {
             return Vec::new();
         };
         let (size, kinds): (u8, &[u8]) = match op.memory() {
             _ if self.coverage.is_unhooked(place) => (0, &[]),
+            _ if let Kind::Custom(Custom { access: Some((access, ..)), .. }) = unit.kind => {
+                let both = &[0, Source::STORE];
+                (access.bytes, &both[usize::from(!access.loads)..1 + usize::from(access.stores)])
+            }
             Some(Memory::Load { bytes, .. } | Memory::LoadFloat { bytes }) => (bytes, &[0]),
-            Some(Memory::Store { bytes } | Memory::StoreFloat { bytes }) => (bytes, &[Source::STORE]),
+            Some(Memory::Store { bytes } | Memory::StoreFloat { bytes }) => {
+                (bytes, &[Source::STORE])
+            }
             Some(Memory::Atomic { bytes }) => match op {
                 Op::LrW | Op::LrD => (bytes, &[Source::ATOMIC]),
                 Op::ScW | Op::ScD => (bytes, &[Source::ATOMIC | Source::STORE]),
@@ -71,7 +77,7 @@ impl<'a> Sources<'a> {
             tag: String::new(),
             line: line.line,
             column: line.column as u16,
-            origin: self.coverage.origin(place, unit.source, self.owner),
+            origin: self.coverage.origin(place, unit, self.owner),
             flags: self.coverage.note(place).map_or(0, |note| note.flags),
         };
         (within, source)

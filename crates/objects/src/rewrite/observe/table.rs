@@ -33,7 +33,12 @@ impl Tables {
             table.data.extend(id.to_le_bytes());
             for text in [&source.file, &source.function, &source.tag] {
                 let (offset, symbol) = (table.data.len(), self.text(object, text));
-                table.relocations.push(Relocation { offset: offset as u32, kind, symbol, addend: 0 });
+                table.relocations.push(Relocation {
+                    offset: offset as u32,
+                    kind,
+                    symbol,
+                    addend: 0,
+                });
                 table.data.resize(offset + word, 0);
             }
             table.data.extend(source.line.to_le_bytes());

@@ -5,6 +5,8 @@ use crate::link::memories::Region;
 use crate::link::program::Piece;
 
 pub struct InputSection {
+    /// Without its directory, as `FILE` or `ARCHIVE:MEMBER`. Only from lld.
+    pub file: String,
     pub name: String,
     pub addresses: Region,
     output: String,
@@ -31,7 +33,15 @@ fn of_lld(map: &str) -> Vec<InputSection> {
             return None;
         };
         let name = name.split_once("+0x").map_or(name, |(name, _)| name).to_owned();
-        Some(InputSection { name, addresses: region(start, size)?, output: output.to_owned() })
+        let path = line.rsplit_once(":(")?.0;
+        let file = path.rsplit('/').next().filter(|_| path.contains('/'));
+        let file = file.unwrap_or("<internal>").trim_end_matches(')').replacen(".a(", ".a:", 1);
+        Some(InputSection {
+            file,
+            name,
+            addresses: region(start, size)?,
+            output: output.to_owned(),
+        })
     };
     map.lines().map(str::trim_end).filter_map(parse).collect()
 }
@@ -52,6 +62,7 @@ fn of_gnu_ld(map: &str) -> Vec<InputSection> {
                     && size.starts_with("0x") =>
             {
                 sections.extend(region(start, size).map(|addresses| InputSection {
+                    file: String::new(),
                     name: name.to_owned(),
                     addresses,
                     output: output.to_owned(),

@@ -1,0 +1,2 @@
+#define HOW __attribute__((noinline))
+#include "record.c"
