@@ -1,6 +1,6 @@
 //! The compiler's part in hooks at the machine level, which the link weaves.
 //!
-//! It changes no instruction of the program. It notes what only it knows about each access, and
+//! It changes neither the registers nor the accesses. It notes what only it knows about each access, and
 //! prepares the policies' code.
 
 use crate::encoding::describe::describe;
@@ -8,10 +8,15 @@ use crate::encoding::names::Names;
 use crate::encoding::recorder::Recorder;
 use crate::policy;
 use memloom_llvm::ir::{Kind, Module, Value};
-use memloom_llvm::machine::Function;
+use memloom_llvm::machine::{Function, NewOperand, TargetFlag};
 use memloom_plan::Plan;
 use memloom_records::hooks::{PAUSE, RESUME, Routine};
 use memloom_records::{Claim, Source};
+
+/// Does nothing, but a linker may remove it. So the assembler leaves a difference of two labels
+/// around it to the link, by which time the code between them has grown.
+const RELAXABLE: &str =
+    ".option push\n.option relax\nlui zero, %hi(__memloom_distance)\n.option pop";
 
 pub fn before_code_generation(module: &mut Module, plan: &Plan) -> Result<(), String> {
     let Some(hooks) = plan.machine_hooks() else { return Ok(()) };
@@ -59,6 +64,16 @@ pub fn note(function: &Function, plan: &Plan) -> Result<(), String> {
     };
     let mut recorder = Recorder::new(function, names, first, 0);
     for (&block, facts) in described.blocks.iter().zip(&described.code.blocks) {
+        if block.is_entered_indirectly() {
+            let text = NewOperand::Symbol { name: RELAXABLE, plus: 0, flag: TargetFlag::NONE };
+            let operands = [text, NewOperand::Number(0)];
+            block.insert(
+                block.instructions().first().copied(),
+                names.inline_assembly,
+                &operands,
+                None,
+            );
+        }
         let mut live = facts.live_out;
         for at in facts.steps.clone().rev() {
             let (step, own) = (&described.code.steps[at], described.instructions[at]);
@@ -77,6 +92,6 @@ pub fn note(function: &Function, plan: &Plan) -> Result<(), String> {
         }
     }
     let is_unhooked = function.ir().has_attribute("disable_sanitizer_instrumentation");
-    recorder.finish(last, is_unhooked.then_some(Claim::Unhooked), "");
+    recorder.finish(last, Some(Claim::Compiled { is_unhooked }), "");
     Ok(())
 }

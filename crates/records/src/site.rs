@@ -70,8 +70,10 @@ pub enum Claim {
     /// The range is an access that is left for the link to weave, and these registers are dead at
     /// its start. `flags` are a [`Source`](crate::Source)'s. An empty range has only the registers.
     Noted { dead: u32, flags: u8 },
-    /// Hooks are not to see this function.
-    Unhooked,
+    /// The compiler left this function for the link to weave, with no distance in it folded.
+    Compiled { is_unhooked: bool },
+    /// A probe borrows or gives back registers here, with accesses that a codec must leave raw.
+    Borrowing,
 }
 
 /// One entry of [`SITES_SECTION`]: four bytes (version, kind, origin, flags), three little-endian
@@ -103,7 +105,8 @@ impl Record {
             Claim::InlineAssembly { dead } => (4, 0, *dead, ""),
             Claim::Refused { reason } => (5, 0, reason.len() as u32, reason.as_str()),
             Claim::Noted { dead, flags } => (6, *flags, *dead, ""),
-            Claim::Unhooked => (7, 0, 0, ""),
+            Claim::Compiled { is_unhooked } => (7, u8::from(*is_unhooked), 0, ""),
+            Claim::Borrowing => (8, 0, 0, ""),
         };
         let mut bytes = vec![VERSION, kind, self.origin as u8, flags];
         bytes.extend([self.start, self.end, detail].into_iter().flat_map(u32::to_le_bytes));
@@ -140,7 +143,8 @@ impl Record {
                     Claim::Refused { reason: String::from_utf8_lossy(text).into_owned() }
                 }
                 6 => Claim::Noted { dead: detail, flags },
-                7 => Claim::Unhooked,
+                7 => Claim::Compiled { is_unhooked: flags & 1 != 0 },
+                8 => Claim::Borrowing,
                 _ => return Err(damaged()),
             };
             let origin = Origin::numbered(head[2]).ok_or_else(damaged)?;

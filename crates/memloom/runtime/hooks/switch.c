@@ -30,6 +30,7 @@ void __memloom_hook_overflow(void) {
   extern uintptr_t sys_semihost(uintptr_t, uintptr_t);
   extern void _exit(int);
   enum { WRITE_TEXT = 4, SOFTWARE_ERROR = 70 };
+  __memloom_mailbox = 0;
   sys_semihost(WRITE_TEXT, (uintptr_t) "memloom: a hook overran its stack; link with a larger --hook-stack\n");
   _exit(SOFTWARE_ERROR);
 }

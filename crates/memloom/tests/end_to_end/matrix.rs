@@ -39,8 +39,6 @@ const SWEEP: &[&str] = &[
     "-O0 --policy=counter --layout=interleaved",
     "-O2 --policy=policies/looping.c --layout=interleaved",
     "-Oz -flto --policy=an --layout=interleaved",
-    "-O2 --policy=machine_hooks/model.c --hook-level=machine",
-    "-Os -msave-restore --policy=machine_hooks/model.c --hook-level=machine --policy=complement",
 ];
 
 /// Each base and extension beyond RV32IMAC, with each kind of codec and each layout.
@@ -56,7 +54,14 @@ const TARGETS: &[&str] = &[
     "-O2 -march=rv64imafdc --policy=machine_hooks/model.c --hook-level=machine",
 ];
 
-const SETS: &[(&str, &[&str])] = &[("$SWEEP", SWEEP), ("$CODECS", CODECS), ("$TARGETS", TARGETS)];
+/// Hooks at the machine level, which check each load against a model of memory.
+const HOOKED: &[&str] = &[
+    "-O2 --policy=machine_hooks/model.c --hook-level=machine",
+    "-Os -msave-restore --policy=machine_hooks/model.c --hook-level=machine --policy=complement",
+];
+
+const SETS: &[(&str, &[&str])] =
+    &[("$SWEEP", SWEEP), ("$CODECS", CODECS), ("$TARGETS", TARGETS), ("$HOOKED", HOOKED)];
 
 /// Every line that `pattern` stands for: a set's name is any of its lines, and `{a|b}` is either.
 pub fn expand(pattern: &str) -> Vec<String> {

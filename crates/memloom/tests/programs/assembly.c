@@ -1,6 +1,7 @@
 // Assembly files that follow no convention but their own.
 //! build: -O2 $CODECS => object
 //! build: -O0 -g {-mno-relax|-march=rv32i} --policy=duplicate
+//! build: $HOOKED
 //! link: programs/parts/routines.S programs/parts/callee.S
 #include "parts/test.h"
 

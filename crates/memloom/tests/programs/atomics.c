@@ -2,6 +2,7 @@
 //! build: -O2 $CODECS -march=rv32imac
 //! build: $TARGETS
 //! build: {-O0|-Oz -g|-O2 -flto} --policy=duplicate
+//! build: $HOOKED
 #include "parts/test.h"
 #include <memloom.h>
 

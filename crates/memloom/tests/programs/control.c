@@ -4,6 +4,7 @@
 //! build: $TARGETS
 //! build: -O2 -g --policy=duplicate => jump-table constant-pool
 //! build: -Oz --policy={duplicate|policies/address.c} => outlined
+//! build: $HOOKED
 //! status: 42
 #include "parts/test.h"
 

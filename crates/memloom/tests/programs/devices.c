@@ -1,5 +1,6 @@
 // The address decides, whoever makes the access and however the address reaches it.
 //! build: $SWEEP => plain-object
+//! build: $HOOKED
 //! prepare: gcc $PORTABLE -c programs/parts/poke.c
 //! link: poke.o programs/parts/poke_assembly.S
 #include "parts/test.h"

@@ -4,6 +4,7 @@
 //! build: -O2 -fno-omit-frame-pointer --policy=duplicate => spill frame stack-argument varargs
 //! build: -O2 -fstack-protector-all -funwind-tables --policy=duplicate
 //! build: -O2 -ffixed-x18 -ffixed-x31 -ffunction-sections -fdata-sections --policy=complement
+//! build: $HOOKED
 #include "parts/test.h"
 #include <alloca.h>
 #include <setjmp.h>

@@ -1,4 +1,5 @@
 //! build: $SWEEP => inline-assembly
+//! build: $HOOKED
 #include "parts/test.h"
 
 int words[4] = {10, 20, 30, 0};

@@ -1,6 +1,7 @@
 // A timer interrupts between any two instructions. Nothing is torn, and no update is lost.
 //! build: -O2 $CODECS -march=rv32imac
 //! build: {-O0|-Oz} --policy=duplicate
+//! build: $HOOKED
 #include "parts/test.h"
 #include <stdatomic.h>
 

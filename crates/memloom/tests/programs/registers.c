@@ -2,6 +2,7 @@
 //! build: $SWEEP
 //! build: -O2 -mllvm -enable-ipra --policy={duplicate|policies/address.c}
 //! build: -O2 -g --policy={duplicate|policies/address.c} => emergency-spill
+//! build: $HOOKED
 #include "parts/test.h"
 
 #define EACH(f) f(1) f(5) f(6) f(7) f(9) f(10) f(11) f(12) f(13) f(14) f(15) f(16) f(17) f(18) \

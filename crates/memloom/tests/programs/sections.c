@@ -2,6 +2,7 @@
 //! build: $SWEEP
 //! build: $TARGETS
 //! build: -O2 -fcommon -fdata-sections -msmall-data-limit=8 --policy=duplicate
+//! build: $HOOKED
 #include "parts/test.h"
 #include <errno.h>
 

@@ -2,6 +2,7 @@
 //! build: $SWEEP
 //! build: $TARGETS
 //! build: -O2 -mno-strict-align --policy={duplicate|policies/keyed.c}
+//! build: $HOOKED
 #include "parts/test.h"
 
 union mixed {

@@ -167,7 +167,7 @@ fn weave(object: &mut Object, options: &Options) -> Result<bool, Error> {
         if !code.changes() || refusals.contains_key(&code.section) {
             continue;
         }
-        match vet::vet(object, code, graph, options.weaving) {
+        match vet::vet(object, code, graph, &coverage, options.weaving) {
             Ok(()) => {
                 let items =
                     describe::weave(object, code, graph, &coverage, options, sources.as_mut());

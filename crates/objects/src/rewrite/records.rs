@@ -27,7 +27,9 @@ pub struct Coverage {
     notes: BTreeMap<(usize, u32), Note>,
     /// By the place where a note starts.
     noted_dead: HashMap<Place, RegisterSet>,
+    hooked: Ranges,
     unhooked: Ranges,
+    borrowing: Ranges,
 }
 
 /// What the compiler knew about an access that it left for the link.
@@ -102,7 +104,9 @@ impl Coverage {
                         coverage.sites.entry(section).or_default().push(site);
                         continue;
                     }
-                    Claim::Unhooked => &mut coverage.unhooked,
+                    Claim::Compiled { is_unhooked: true } => &mut coverage.unhooked,
+                    Claim::Compiled { is_unhooked: false } => &mut coverage.hooked,
+                    Claim::Borrowing => &mut coverage.borrowing,
                     Claim::Noted { dead, flags } => {
                         *coverage.noted_dead.entry(start).or_default() |= RegisterSet(dead);
                         if start != end {
@@ -134,6 +138,11 @@ impl Coverage {
 
     pub fn is_woven(&self, section: usize, offset: u32) -> bool {
         contains(&self.woven, section, offset) && !self.is_inline_assembly(section, offset)
+            || contains(&self.borrowing, section, offset)
+    }
+
+    pub fn is_compiled(&self, place: Place) -> bool {
+        contains(&self.hooked, place.section, place.offset) || self.is_unhooked(place)
     }
 
     pub fn is_unhooked(&self, place: Place) -> bool {

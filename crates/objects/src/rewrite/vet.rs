@@ -2,6 +2,7 @@
 
 use super::decode::{Code, Kind, Landmark, Source, Unit};
 use super::graph::SectionGraph;
+use super::records::Coverage;
 use super::{Refusal, Weaving};
 use crate::elf::Object;
 use crate::moves::Place;
@@ -19,6 +20,7 @@ pub fn vet(
     object: &Object,
     code: &Code,
     graph: &SectionGraph,
+    coverage: &Coverage,
     weaving: Weaving,
 ) -> Result<(), Refusal> {
     let refuse = |offset, reason: &str| Err(Refusal { offset, reason: reason.to_owned() });
@@ -39,15 +41,29 @@ pub fn vet(
                 return refuse(unit.offset, "a custom instruction cannot access encoded memory");
             }
             let Kind::Single(instruction) = unit.kind else { continue };
+            let place = Place { section: code.section, offset: unit.offset };
+            let may_compute = unit.source == Source::Foreign && coverage.is_compiled(place);
             let reason = relocation_problem(object, code, unit, instruction)
                 .or_else(|| (!gp.allows(object, code, unit, instruction)).then_some(takes_gp))
-                .or_else(|| addresses.follow(object, code, unit, instruction));
+                .or_else(|| {
+                    let problem = addresses.follow(object, code, unit, instruction);
+                    problem.filter(|_| !may_compute || has_narrow_distances(object, code))
+                });
             if let Some(reason) = reason {
                 return refuse(unit.offset, &format!("`{instruction}` {reason}"));
             }
         }
     }
     Ok(())
+}
+
+/// Whether a table holds distances in the code in so few bits that they could overflow unnoticed.
+fn has_narrow_distances(object: &Object, code: &Code) -> bool {
+    let loaded = object.sections.iter().filter(|it| it.is_loaded() && it.name != ".eh_frame");
+    loaded.flat_map(|section| &section.relocations).any(|relocation| {
+        matches!(relocation.kind, elf::R_RISCV_ADD8 | elf::R_RISCV_ADD16)
+            && Place::of(object, relocation).is_some_and(|place| place.section == code.section)
+    })
 }
 
 fn relocation_problem(

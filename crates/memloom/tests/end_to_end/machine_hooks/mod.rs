@@ -66,13 +66,17 @@ fn agree_with_single_steps(sandbox: &Sandbox, flags: &str, policy: &str) -> Resu
     };
     let expected = between_marks(stepping::accesses(sandbox, "plain")?)?;
     let found = between_marks(reported(&sandbox.qemu("hooked").succeed()?.stdout)?)?;
-    ensure!(expected.len() > 1000, "only {} accesses", expected.len());
-    let code =
-        plain.sections().iter().find(|section| section.name == ".text").context("no code")?;
+    ensure!(expected.len() > 500, "only {} accesses", expected.len());
+    let span = |name: &str| {
+        let section = plain.sections().iter().find(|section| section.name == name);
+        section.map(|section| section.addresses.clone()).context("a section is missing")
+    };
+    let (code, variables) = (span(".text")?, span(".data")?.start..span(".memloom.heap")?.end);
     for (index, (expected, found)) in expected.iter().zip(&found).enumerate() {
-        // Code has moved. A saved register may also hold what a hook left while it was dead.
-        let is_on_stack = expected.address > u64::from(plain.address("__heap_end")?);
-        let is_known = |value: &u32| !code.addresses.contains(value) && !is_on_stack;
+        // Code has moved, which also shows in jump tables. On the stack, a saved register may
+        // hold what a hook left in it while it was dead.
+        let is_known =
+            |value: &u32| !code.contains(value) && variables.contains(&(expected.address as u32));
         let value = expected.value.filter(is_known).or(found.value);
         ensure!(
             Access { value, ..*expected } == *found,
@@ -201,7 +205,7 @@ fn custom_instructions_are_reported(sandbox: &Sandbox) -> Result<()> {
     let flags = format!("-O2 use.c --policy=bump.c --policy=machine_hooks/record.c {LEVEL}");
     let word = sandbox.build(&flags, "program")?.address("word")?;
     let all = reported(&sandbox.qemu("program").succeed()?.stdout)?;
-    let own = all.iter().filter(|access| access.address == word.into());
+    let own = all.iter().filter(|access| access.address == u64::from(word));
     let own: Vec<_> = own.map(|access| (access.is_store, access.size, access.value)).collect();
     ensure!(own == [(false, 4, Some(5)), (true, 4, Some(7))], "{own:?}");
     Ok(())

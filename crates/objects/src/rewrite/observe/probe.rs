@@ -221,7 +221,7 @@ impl Probe<'_, '_> {
         let range = [start, self.code.label_here()];
         self.probes.records.extend(self.probes.is_encoded_next.then_some((
             self.step,
-            Claim::Woven,
+            Claim::Borrowing,
             range,
         )));
     }
