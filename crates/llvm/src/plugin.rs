@@ -56,6 +56,9 @@ pub struct Plugin {
     /// They run once on the final IR of whatever becomes machine code: under LTO, in the linker.
     pub last_passes: &'static [ModulePass],
     pub machine_passes: &'static [MachinePass],
+    /// Whether to insert the machine passes at a position. Even one that does nothing has LLVM
+    /// analyse the function afresh, and before register allocation that changes the result.
+    pub uses: fn(Position) -> bool,
 }
 
 /// LLVM's `PassPluginLibraryInfo`, version 2.
@@ -115,7 +118,8 @@ extern "C" fn add_machine_passes(target: Handle, passes: Handle, config: Handle)
         // SAFETY: LLVM has just passed both handles, and `run_module` gets the type that it expects.
         unsafe { ffi::ml_insert_last_module_pass(target, passes, pass, run_module) };
     }
-    for pass in LOADED.get().into_iter().flat_map(|plugin| plugin.machine_passes) {
+    let Some(plugin) = LOADED.get() else { return };
+    for pass in plugin.machine_passes.iter().filter(|pass| (plugin.uses)(pass.position)) {
         let (anchor, name) = (pass.position.anchor().into(), pass.name.into());
         let changes_blocks = pass.position == Position::BeforeEmission;
         let pointer = std::ptr::from_ref(pass).cast();

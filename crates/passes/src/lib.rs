@@ -38,12 +38,12 @@ pub static PLUGIN: Plugin = Plugin {
         MachinePass {
             name: "memloom: before register allocation",
             position: Position::BeforeRegisterAllocation,
-            run: |function| planned(function, before_register_allocation),
+            run: |function| planned(function, |function, _| encoding::headroom::occupy(function)),
         },
         MachinePass {
             name: "memloom: after register allocation",
             position: Position::AfterRegisterAllocation,
-            run: |function| planned(function, after_register_allocation),
+            run: |function| planned(function, |function, _| encoding::headroom::release(function)),
         },
         MachinePass {
             name: "memloom: before emission",
@@ -51,6 +51,12 @@ pub static PLUGIN: Plugin = Plugin {
             run: |function| planned(function, before_emission),
         },
     ],
+    uses: |position| match position {
+        Position::BeforeRegisterAllocation | Position::AfterRegisterAllocation => {
+            matches!(task(), Ok(Task::Compile(plan)) if plan.compiled_encoding().is_some())
+        }
+        _ => true,
+    },
 };
 
 fn task() -> Result<&'static Task, String> {
@@ -128,14 +134,6 @@ fn after_selection(function: &Function, plan: &Plan) -> Result<(), String> {
     tags::after_selection(function, plan)?;
     instructions::after_selection(function, plan)?;
     context::after_selection(function, plan)
-}
-
-fn before_register_allocation(function: &Function, plan: &Plan) -> Result<(), String> {
-    plan.compiled_encoding().map_or(Ok(()), |_| encoding::headroom::occupy(function))
-}
-
-fn after_register_allocation(function: &Function, plan: &Plan) -> Result<(), String> {
-    plan.compiled_encoding().map_or(Ok(()), |_| encoding::headroom::release(function))
 }
 
 fn before_emission(function: &Function, plan: &Plan) -> Result<(), String> {

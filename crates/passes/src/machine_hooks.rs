@@ -12,6 +12,8 @@ use memloom_llvm::machine::{Function, NewOperand, TargetFlag};
 use memloom_plan::Plan;
 use memloom_records::hooks::{PAUSE, RESUME, Routine};
 use memloom_records::{Claim, Source};
+use memloom_riscv::Op;
+use memloom_weaver::{Effect, Reach};
 
 /// Does nothing, but a linker may remove it. So the assembler leaves a difference of two labels
 /// around it to the link, by which time the code between them has grown.
@@ -84,6 +86,7 @@ pub fn note(function: &Function, plan: &Plan) -> Result<(), String> {
                         | if each.is_volatile { Source::VOLATILE } else { 0 }
                         | if each.is_atomic { Source::ATOMIC } else { 0 }
                 });
+                let flags = flags | freedoms(&step.effect);
                 let claim = Claim::Noted { dead: (described.code.scratch - live).0, flags };
                 recorder.surround((block, own.next()), own, claim, access.origin);
             } else if let Some(&dead) = described.inline_assembly.get(&at) {
@@ -94,4 +97,15 @@ pub fn note(function: &Function, plan: &Plan) -> Result<(), String> {
     let is_unhooked = function.ir().has_attribute("disable_sanitizer_instrumentation");
     recorder.finish(last, Some(Claim::Compiled { is_unhooked }), "");
     Ok(())
+}
+
+/// What a codec may leave out for an access.
+fn freedoms(effect: &Effect<Op>) -> u8 {
+    let Effect::Access(access) = effect else { return 0 };
+    let reach = match access.reach {
+        Reach::Protected => Claim::PROTECTED,
+        Reach::Object => Claim::NO_DEVICE,
+        Reach::Plain | Reach::Anything => 0,
+    };
+    if access.indivisible { reach } else { reach | Claim::DIVISIBLE }
 }

@@ -1,7 +1,7 @@
 //! The `ml_site` constants that hooks and `ml_next_context` receive.
 
 use memloom_llvm::ir::{Location, Module, Value};
-use memloom_records::{Origin, Source};
+use memloom_records::{Origin, SiteIds, Source};
 use rustc_hash::FxHashMap;
 
 /// Absolute, or relative to where the compiler ran. Clang makes any other path relative to the
@@ -33,21 +33,19 @@ pub fn source_of(module: &Module, instruction: Value) -> Source {
 pub struct Sites<'a> {
     module: &'a Module,
     texts: FxHashMap<String, Value<'a>>,
-    ordinals: FxHashMap<u64, u32>,
+    ids: SiteIds,
 }
 
 impl<'a> Sites<'a> {
     pub fn new(module: &'a Module) -> Self {
-        Self { module, texts: FxHashMap::default(), ordinals: FxHashMap::default() }
+        Self { module, texts: FxHashMap::default(), ids: SiteIds::default() }
     }
 
     /// The id of the next site with this source, in the function of that name.
     pub fn next_id(&mut self, source: &Source, within: &str) -> u64 {
         // LTO and the optimiser give suffixes that depend on the rest of the program.
         let within = within.split('.').next().unwrap_or_default();
-        let count = self.ordinals.entry(source.id(within, 0)).or_default();
-        *count += 1;
-        source.id(within, *count - 1)
+        self.ids.next(source, within)
     }
 
     /// A pointer to an `ml_site`.

@@ -68,12 +68,21 @@ pub enum Claim {
     /// The range could not be rewritten, so a program that contains it must not link.
     Refused { reason: String },
     /// The range is an access that is left for the link to weave, and these registers are dead at
-    /// its start. `flags` are a [`Source`](crate::Source)'s. An empty range has only the registers.
+    /// its start. `flags` are a [`Source`](crate::Source)'s and those of [`Claim`]. An empty range has
+    /// only the registers.
     Noted { dead: u32, flags: u8 },
     /// The compiler left this function for the link to weave, with no distance in it folded.
     Compiled { is_unhooked: bool },
     /// A probe borrows or gives back registers here, with accesses that a codec must leave raw.
     Borrowing,
+}
+
+impl Claim {
+    /// Flags of a noted access: it reaches only protected memory, or at least no device.
+    pub const PROTECTED: u8 = 0x80;
+    pub const NO_DEVICE: u8 = 0x40;
+    /// An interrupt may come between its cells.
+    pub const DIVISIBLE: u8 = 0x20;
 }
 
 /// One entry of [`SITES_SECTION`]: four bytes (version, kind, origin, flags), three little-endian

@@ -41,6 +41,8 @@ pub fn observe<T: Target>(
             let start = code.label_here();
             probe(Watched { step, access, free, lendable }, &mut code);
             let end = code.label_here();
+            // An island may go where a stub's site ends.
+            code.stubs.push((code.inline.len(), Vec::new()));
             walked.sites.push(Site { step, start, end, treatment: Treatment::Raw });
         }
         walked.label_count = code.label_count;

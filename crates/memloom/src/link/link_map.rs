@@ -33,9 +33,10 @@ fn of_lld(map: &str) -> Vec<InputSection> {
             return None;
         };
         let name = name.split_once("+0x").map_or(name, |(name, _)| name).to_owned();
-        let path = line.rsplit_once(":(")?.0;
-        let file = path.rsplit('/').next().filter(|_| path.contains('/'));
-        let file = file.unwrap_or("<internal>").trim_end_matches(')').replacen(".a(", ".a:", 1);
+        let path =
+            words[..4].iter().try_fold(line, |rest, word| rest.trim_start().strip_prefix(word))?;
+        let file = path.trim_start().rsplit_once(":(")?.0.rsplit('/').next()?;
+        let file = file.trim_end_matches(')').replacen(".a(", ".a:", 1);
         Some(InputSection {
             file,
             name,

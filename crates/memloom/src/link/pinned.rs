@@ -78,7 +78,7 @@ fn additions(plain: &Survey, hooked: &Survey, kinds: &[&str]) -> String {
             true if is_of_kind(name, kinds) && !sections.contains(&(file, name)) => literal(name),
             true => return None,
         };
-        (!file.starts_with('<')).then(|| format!("*/{}({names})\n", literal(file)))
+        (file != "<internal>").then(|| format!("*/{}({names})\n", literal(file)))
     });
     patterns.collect::<BTreeSet<_>>().into_iter().collect()
 }

@@ -378,15 +378,19 @@ impl Describer<'_> {
         let relocation = self.code.relocation(self.object, unit);
         let offset =
             relocation.map_or(Immediate::Number(instruction.imm), |_| Immediate::AccessOffset);
+        // A probe's own accesses fall under the note of the one that it watches, and any suits them.
+        let note = self.coverage.note(Place { section: self.code.section, offset: unit.offset });
+        let is_noted = |flag: u8| note.is_some_and(|note| note.flags & flag != 0);
         let reach = match () {
+            _ if is_noted(Claim::PROTECTED) => Reach::Protected,
             // `lw sp, variable` forms the variable's address in `sp` itself.
             _ if instruction.rs1 == Register::SP && relocation.is_none() => Reach::Protected,
             _ if unit.kind == Kind::Semihosting => Reach::Protected,
-            _ if is_library => Reach::Object,
+            _ if is_library || is_noted(Claim::NO_DEVICE) => Reach::Object,
             _ => Reach::Anything,
         };
         // Machine code does not show which accesses are volatile.
-        let indivisible = !is_library;
+        let indivisible = !is_library && !is_noted(Claim::DIVISIBLE);
         Access {
             instruction: instruction.symbolic(offset),
             offset_is_portable: true,

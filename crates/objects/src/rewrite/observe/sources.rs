@@ -78,7 +78,10 @@ impl<'a> Sources<'a> {
             line: line.line,
             column: line.column as u16,
             origin: self.coverage.origin(place, unit, self.owner),
-            flags: self.coverage.note(place).map_or(0, |note| note.flags),
+            flags: self
+                .coverage
+                .note(place)
+                .map_or(0, |note| note.flags & (Source::VOLATILE | Source::ATOMIC)),
         };
         (within, source)
     }
