@@ -100,7 +100,7 @@ fn expect_edits_to_take_effect(
     sandbox.expect_refusal(
         sandbox.tool("cc --policy=mine.c 100.o"),
         "memloom: error: 100.o has code built with --policy=mine.c --layout=split, \
-         but the policy, --plain-constants or --plain-region has changed since; compile it again",
+         but a policy or an option that goes with it has changed since; compile it again",
     )
 }
 

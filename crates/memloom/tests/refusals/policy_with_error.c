@@ -1,7 +1,6 @@
 // The file is its own policy, which is refused before any program is compiled.
 //! build: --policy=refusals/policy_with_error.c
-//! error: In file included from <built-in>:1:
-//! error: ./refusals/policy_with_error.c:21:69: error: no member named 'third' in 'ml_cells'
+//! error: refusals/policy_with_error.c:21:69: error: no member named 'third' in 'ml_cells'
 //! error:    21 | ml_word ml_decode(ml_cells cells, uintptr_t address) { return cells.third; }
 //! error:       |                                                               ~~~~~ ^
 //! error: 1 error generated.
