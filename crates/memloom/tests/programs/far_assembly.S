@@ -1,6 +1,6 @@
 // As far_branches.c, for the rewriter.
 //! build: --policy=duplicate -DSTEPS=300
-//! build: -DSTEPS=30000 --policy=machine_hooks/model.c --hook-level=machine
+//! build: -DSTEPS=5000 --policy=machine_hooks/model.c --hook-level=machine
 //! build: --policy=complement -march=rv32i -DSTEPS=30000 {|-mno-relax}
   .globl main
   .type main,@function

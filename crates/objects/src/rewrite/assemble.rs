@@ -12,7 +12,7 @@ use memloom_riscv::target::{Symbolic, perform_routine};
 use memloom_riscv::{Format, Instruction, Op, Register};
 use memloom_weaver::Immediate;
 use object::elf::{self, RelocationType};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 impl Layout<'_> {
     /// Replaces the section's contents. Its symbols must already have moved.
@@ -46,7 +46,7 @@ impl Layout<'_> {
         for (&item, &length) in self.items.list.iter().zip(&self.lengths) {
             out.item(item, length);
         }
-        out.find_displaced_upper_part();
+        out.find_displaced_upper_parts();
         for (claim, origin, range) in &self.items.records {
             let range = range.map(|label| out.label(label));
             records.add(out.object, claim.clone(), *origin, range);
@@ -187,19 +187,20 @@ impl Emitter<'_> {
         }
     }
 
-    /// A low part names its `auipc` by a label, which at the entry point stays with the boot call.
-    fn find_displaced_upper_part(&mut self) {
+    /// A low part names its `auipc` by a label, which stays with any code that is put before that.
+    fn find_displaced_upper_parts(&mut self) {
         let (layout, section) = (self.layout, self.layout.code.section);
-        let Some(entry) = layout.code.boot.and_then(|entry| layout.code.unit_at(entry)) else {
-            return;
-        };
-        let behind_boot = self.label(layout.items.behind_boot);
-        for relocation in &mut self.object.sections[section].relocations {
-            let label = &self.object.symbols[relocation.symbol];
-            if LOW_PARTS[1].contains(&relocation.kind)
-                && (label.section, label.value) == (Some(section), layout.offsets[entry])
-            {
-                relocation.symbol = behind_boot;
+        for &(unit, behind) in layout.items.displaced.iter().rev() {
+            let behind = self.label(behind);
+            let own: HashSet<usize> = self.labels.iter().flatten().copied().collect();
+            for relocation in &mut self.object.sections[section].relocations {
+                let label = &self.object.symbols[relocation.symbol];
+                if LOW_PARTS[1].contains(&relocation.kind)
+                    && (label.section, label.value) == (Some(section), layout.offsets[unit])
+                    && !own.contains(&relocation.symbol)
+                {
+                    relocation.symbol = behind;
+                }
             }
         }
     }

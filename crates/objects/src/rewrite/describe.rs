@@ -47,9 +47,16 @@ pub fn weave(
     let describer = Describer { object, code, graph, coverage, options, reports, boot };
     // The first labels are the starts of the units, the end of the section, and two for booting.
     let end = code.units.len();
-    let (list, records, links) = Default::default();
-    let mut items =
-        Items { list, records, label_count: end + 3, behind_boot: end + 1, links, table };
+    let (list, records, displaced, links) = Default::default();
+    let mut items = Items {
+        list,
+        records,
+        label_count: end + 3,
+        behind_boot: end + 1,
+        displaced,
+        links,
+        table,
+    };
     let grows = code.needs_weaving();
     for function in &graph.functions {
         // What only shrinks needs no help to keep its jumps in reach.
@@ -141,12 +148,14 @@ impl Describer<'_> {
         let scratch =
             [Register::T0, Register::T1].into_iter().find(is_free).unwrap_or(Register::T2);
         let (zero, upper) = (Register::ZERO, items.label_count);
-        items.label_count += 1;
+        items.label_count += 2;
+        items.displaced.push((index, upper + 1));
         let address = Instruction::new(Op::Auipc, scratch, zero, zero, 0);
         items.list.extend([
             Item::Label(upper),
             Item::New(index, address.symbolic(Immediate::RelativeHigh(hooks::MAILBOX, 0))),
             Item::Low(Instruction::new(Op::Sw, zero, scratch, scratch, 0), upper),
+            Item::Label(upper + 1),
         ]);
     }
 
@@ -178,6 +187,7 @@ impl Describer<'_> {
         items.list.push(Item::Label(index));
         if self.boot == Some(index) && self.boot_jump().is_none() {
             items.list.extend([Item::Boot, Item::Label(items.behind_boot)]);
+            items.displaced.push((index, items.behind_boot));
         }
         if self.code.main == Some(unit.offset) && !self.code.is_continuation(index) {
             self.start_hooks(index, items);

@@ -40,6 +40,8 @@ pub struct Items {
     pub label_count: usize,
     /// The label behind [`Item::Boot`].
     pub behind_boot: usize,
+    /// Units before which code is put, each with the label behind that code.
+    pub displaced: Vec<(usize, usize)>,
     /// What [`Immediate::Linked`] numbers.
     pub links: Vec<Link>,
     /// The sites that hooks read, with their ids.
