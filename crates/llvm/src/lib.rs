@@ -7,10 +7,13 @@
 
 #![allow(unsafe_code, reason = "this crate is the bridge to LLVM's C++")]
 
+mod address_spaces;
 mod ffi;
-pub mod for_tags;
+mod followers;
 pub mod ir;
 pub mod machine;
+pub mod metadata;
 mod plugin;
 
+pub use followers::Follower;
 pub use plugin::{MachinePass, ModulePass, Plugin, PluginInfo, Position};

@@ -53,6 +53,9 @@ pub struct Plugin {
     pub name: &'static CStr,
     /// They run on each module before the optimiser does, at every level, but not again at link time.
     pub first_passes: &'static [ModulePass],
+    /// When optimising, they run at each later extension point, behind the passes that the plugins
+    /// loaded before this one have there.
+    pub followers: &'static [crate::Follower],
     /// They run once on the final IR of whatever becomes machine code: under LTO, in the linker.
     pub last_passes: &'static [ModulePass],
     pub machine_passes: &'static [MachinePass],
@@ -110,6 +113,10 @@ extern "C" fn add_module_passes(builder: Handle) {
         // SAFETY: LLVM has just passed the builder, and `run_module` gets the type that it expects.
         unsafe { ffi::ml_insert_first_module_pass(builder, pass, run_module) };
     }
+    for pass in LOADED.get().into_iter().flat_map(|plugin| plugin.followers) {
+        // SAFETY: LLVM has just passed the builder.
+        unsafe { crate::followers::insert(builder, pass) };
+    }
 }
 
 extern "C" fn add_machine_passes(target: Handle, passes: Handle, config: Handle) {
@@ -156,7 +163,7 @@ extern "C" fn run_machine(pass: *const c_void, context: &MachineContext) {
     }
 }
 
-fn without_unwinding(pass: impl FnOnce() -> Result<(), String>) -> Result<(), String> {
+pub(crate) fn without_unwinding<T>(pass: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
     catch_unwind(AssertUnwindSafe(pass))
         .unwrap_or_else(|_| Err("internal error: a pass panicked".to_owned()))
 }

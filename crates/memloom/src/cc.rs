@@ -73,10 +73,12 @@ pub fn cc(arguments: Vec<OsString>, is_for_cplusplus: bool) -> Result<()> {
         }
         added.push(format!("--target={target}").into());
     }
-    // The user's arguments come last, to win; but their system headers must come before ours.
-    let (headers, options): (Vec<_>, Vec<_>) = added
-        .into_iter()
-        .partition(|argument| argument.as_encoded_bytes().starts_with(b"-isystem"));
+    // The user's arguments come last, to win; but their system headers must come before ours,
+    // and so must the passes of their plugins, which may add tags.
+    let (late, options): (Vec<_>, Vec<_>) = added.into_iter().partition(|argument| {
+        let starts_with = |start: &str| argument.as_encoded_bytes().starts_with(start.as_bytes());
+        starts_with("-isystem") || starts_with("-fpass-plugin=")
+    });
     let optional = |arguments: Vec<OsString>| {
         ["--start-no-unused-arguments".into()]
             .into_iter()
@@ -87,7 +89,7 @@ pub fn cc(arguments: Vec<OsString>, is_for_cplusplus: bool) -> Result<()> {
     let only_files =
         given.split_off(given.iter().position(|argument| argument == "--").unwrap_or(given.len()));
     let all: Vec<OsString> =
-        optional(options).chain(given).chain(optional(headers)).chain(only_files).collect();
+        optional(options).chain(given).chain(optional(late)).chain(only_files).collect();
     tools::run_with(&mut clang, &all)?;
     crate::read(status_file.path())?.first().map_or(Ok(()), |&status| Err(Reported(status).into()))
 }

@@ -1,27 +1,114 @@
 //! `memloom disasm`.
 
-use anyhow::Result;
+use crate::tools;
+use anyhow::{Context, Result, ensure};
 use gimli::{EndianSlice, LittleEndian, SectionId};
 use memloom_audit::{Class, Content, Line, Listing};
+use memloom_records::tags::{TAGS_SECTION, Tag, Tagged};
 use memloom_riscv::{Format, Instruction, Op, Register};
-use object::{Object, ObjectSection};
+use object::{Architecture, Object, ObjectKind, ObjectSection};
 use std::io::{BufWriter, Write};
+use std::path::Path;
 
 type Lines<'a> = addr2line::Context<EndianSlice<'a, LittleEndian>>;
 
-pub fn run(program: &std::path::Path) -> Result<()> {
+pub fn run(program: &Path) -> Result<()> {
     let elf = crate::read(program)?;
-    print(&elf, &crate::audit(&elf, program)?.listing)
+    let name = || program.display().to_string();
+    let is_for_linux = object::File::parse(&*elf).is_ok_and(|file| {
+        matches!(file.architecture(), Architecture::X86_64 | Architecture::Aarch64)
+    });
+    if is_for_linux {
+        return print_with_objdump(program, &Notes::of(&elf).with_context(name)?);
+    }
+    let listing = crate::audit(&elf, program)?.listing;
+    print(&listing, &Notes::of(&elf).with_context(name)?)
 }
 
-fn print(elf: &[u8], listing: &Listing) -> Result<()> {
-    let file = object::File::parse(elf)?;
-    let section = |id: SectionId| {
-        let data = file.section_by_name(id.name()).and_then(|section| section.data().ok());
-        Ok::<_, gimli::Error>(EndianSlice::new(data.unwrap_or_default(), LittleEndian))
-    };
-    // The code is worth showing even if its debug information cannot be read.
-    let lines = gimli::Dwarf::load(section).and_then(Lines::from_dwarf).ok();
+/// What a program says about its own instructions.
+struct Notes<'a> {
+    lines: Option<Lines<'a>>,
+    /// In order of address.
+    tagged: Vec<Tagged>,
+}
+
+impl<'a> Notes<'a> {
+    fn of(elf: &'a [u8]) -> Result<Self> {
+        let file = object::File::parse(elf)?;
+        ensure!(file.kind() != ObjectKind::Relocatable, "it is an object; link it first");
+        let section = |name: &str| {
+            file.section_by_name(name).and_then(|section| section.data().ok()).unwrap_or_default()
+        };
+        let debug_section = |id: SectionId| {
+            Ok::<_, gimli::Error>(EndianSlice::new(section(id.name()), LittleEndian))
+        };
+        // The code is worth showing even if its debug information cannot be read.
+        let lines = gimli::Dwarf::load(debug_section).and_then(Lines::from_dwarf).ok();
+        let all = Tagged::parse_all(section(TAGS_SECTION))?.into_iter().map(|(_, entry)| entry);
+        let mut tagged: Vec<Tagged> = all.filter(Tagged::is_linked).collect();
+        tagged.sort_by_key(|entry| (entry.start, entry.stores));
+        tagged.dedup();
+        Ok(Self { lines, tagged })
+    }
+
+    fn source(&self, address: u64) -> Option<String> {
+        let location = self.lines.as_ref()?.find_location(address).ok()??;
+        Some(format!("{}:{}", location.file?, location.line?))
+    }
+
+    /// An instruction that both loads and stores may have a tag for only one of them.
+    fn tags(&self, address: u64, names_direction: bool) -> Option<String> {
+        let before = &self.tagged[..self.tagged.partition_point(|entry| entry.start <= address)];
+        let first = before.partition_point(|entry| entry.end <= address);
+        let texts = before[first..].iter().map(|entry| {
+            let direction = match (entry.loads, entry.stores) {
+                (true, false) if names_direction => "load ",
+                (false, true) if names_direction => "store ",
+                _ => "",
+            };
+            format!("{direction}tag {}", Tag::join(&entry.tags).escape_debug())
+        });
+        texts.reduce(|all, next| format!("{all}, {next}"))
+    }
+}
+
+/// memloom decodes only RISC-V itself.
+fn print_with_objdump(program: &Path, notes: &Notes) -> Result<()> {
+    let mut objdump = tools::OBJDUMP.command()?;
+    objdump.args(["--disassemble", "--no-show-raw-insn"]).arg(Path::new(".").join(program));
+    let output = objdump.stderr(std::process::Stdio::inherit()).output()?;
+    ensure!(output.status.success(), crate::Reported(1));
+    let mut out = BufWriter::new(std::io::stdout().lock());
+    let listing = String::from_utf8_lossy(&output.stdout);
+    for line in listing.lines().skip_while(|line| !line.starts_with("Disassembly")) {
+        let instruction = line.split_once(':').filter(|(_, text)| text.contains('\t'));
+        let instruction = instruction.and_then(|(address, text)| {
+            Some((u64::from_str_radix(address.trim(), 16).ok()?, text))
+        });
+        let Some((address, text)) = instruction else {
+            writeln!(out, "{line}")?;
+            continue;
+        };
+        let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let remarks = notes.tags(address, true).map(|tags| [notes.source(address), Some(tags)]);
+        write_instruction(&mut out, address, &text, remarks.into_iter().flatten())?;
+    }
+    Ok(out.flush()?)
+}
+
+fn write_instruction(
+    out: &mut impl Write,
+    address: u64,
+    text: &str,
+    remarks: impl IntoIterator<Item = Option<String>>,
+) -> std::io::Result<()> {
+    match remarks.into_iter().flatten().collect::<Vec<_>>().join(", ").as_str() {
+        "" => writeln!(out, "{address:08x}:  {text}"),
+        remarks => writeln!(out, "{address:08x}:  {text:<32} # {remarks}"),
+    }
+}
+
+fn print(listing: &Listing, notes: &Notes) -> Result<()> {
     let mut out = BufWriter::new(std::io::stdout().lock());
     let mut functions = listing.functions.iter().peekable();
     let mut previous = None;
@@ -34,15 +121,8 @@ fn print(elf: &[u8], listing: &Listing) -> Result<()> {
             Content::Data => format!("({} bytes of data)", line.length),
             Content::Undecodable => "(not a known instruction)".to_owned(),
         };
-        match line.class {
-            Some(class) => writeln!(
-                out,
-                "{:08x}:  {text:<32} # {}",
-                line.address,
-                remark(line, class, lines.as_ref())
-            )?,
-            None => writeln!(out, "{:08x}:  {text}", line.address)?,
-        }
+        let remarks = line.class.into_iter().flat_map(|class| remarks(line, class, notes));
+        write_instruction(&mut out, line.address.into(), &text, remarks)?;
         previous = Some(line);
     }
     Ok(out.flush()?)
@@ -78,15 +158,13 @@ fn assembly(
     format!("{text} {target:#x}{}", place.unwrap_or_default())
 }
 
-fn remark(line: &Line, class: Class, lines: Option<&Lines>) -> String {
+fn remarks(line: &Line, class: Class, notes: &Notes) -> [Option<String>; 4] {
     let verdict = match class {
         Class::Encoded => "encoded".to_owned(),
         Class::Exempt(exemption) => format!("exempt ({})", exemption.reason()),
         Class::Missed => "missed".to_owned(),
     };
-    let location = lines.and_then(|lines| lines.find_location(line.address.into()).ok()?);
-    let source =
-        location.and_then(|location| Some(format!("{}:{}", location.file?, location.line?)));
-    let origin = line.origin.map(|origin| origin.name().to_owned());
-    [origin, Some(verdict), source].into_iter().flatten().collect::<Vec<_>>().join(", ")
+    let (origin, address) =
+        (line.origin.map(|origin| origin.name().to_owned()), line.address.into());
+    [origin, Some(verdict), notes.source(address), notes.tags(address, false)]
 }

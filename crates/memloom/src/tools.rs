@@ -16,6 +16,7 @@ pub const CLANG: Tool = Tool { program: "clang-22", package: "clang-22" };
 pub const LLD: Tool = Tool { program: "ld.lld-22", package: "lld-22" };
 const GNU_LD: Tool =
     Tool { program: "riscv64-unknown-elf-ld", package: "binutils-riscv64-unknown-elf" };
+pub const OBJDUMP: Tool = Tool { program: "llvm-objdump-22", package: "llvm-22" };
 pub const STRIP: Tool = Tool { program: "llvm-strip-22", package: "llvm-22" };
 pub const QEMU_32: Tool = Tool { program: "qemu-system-riscv32", package: "qemu-system-misc" };
 pub const QEMU_64: Tool = Tool { program: "qemu-system-riscv64", package: "qemu-system-misc" };

@@ -10,7 +10,7 @@ mod instructions;
 mod machine_hooks;
 mod policy;
 mod sites;
-mod tags;
+pub mod tags;
 mod windows;
 
 use memloom_llvm::ir::Module;
@@ -23,6 +23,10 @@ use std::sync::LazyLock;
 pub static PLUGIN: Plugin = Plugin {
     name: c"memloom",
     first_passes: &[before_optimisation],
+    followers: &[|module, blocks| match task() {
+        Ok(Task::Compile(plan)) => tags::after_other_passes(module, blocks, plan),
+        _ => false,
+    }],
     last_passes: &[before_code_generation],
     machine_passes: &[
         MachinePass {
@@ -104,6 +108,7 @@ fn before_code_generation(module: &mut Module) -> Result<(), String> {
             policy::survey::write(module, directory, prefix)
         }
         Task::Compile(plan) if plan.has_features() => {
+            tags::after_optimisation(module, plan)?;
             windows::before_code_generation(module, plan)?;
             instructions::before_code_generation(module, plan)?;
             hooks::before_code_generation(module, plan)?;
@@ -113,7 +118,11 @@ fn before_code_generation(module: &mut Module) -> Result<(), String> {
             // clang does not verify, and invalid IR can become wrong code without a word.
             module.verify().map_err(|problems| format!("internal error: {problems}"))
         }
-        _ => Ok(()),
+        Task::Compile(plan) => {
+            tags::after_optimisation(module, plan)?;
+            tags::before_code_generation(module, plan)
+        }
+        Task::KeepCodec => Ok(()),
     }
 }
 
@@ -139,7 +148,8 @@ fn after_selection(function: &Function, plan: &Plan) -> Result<(), String> {
 fn before_emission(function: &Function, plan: &Plan) -> Result<(), String> {
     context::before_emission(function, plan)?;
     instructions::before_emission(function, plan)?;
-    tags::before_emission(function, plan)?;
+    let tags = tags::before_emission(function)?;
     plan.machine_hooks().map_or(Ok(()), |_| machine_hooks::note(function, plan))?;
-    plan.compiled_encoding().map_or(Ok(()), |encoding| encoding::weave(function, encoding))
+    plan.compiled_encoding().map_or(Ok(()), |encoding| encoding::weave(function, encoding))?;
+    tags.write(function)
 }

@@ -79,7 +79,7 @@ impl Condition {
                 let tails = access.file.match_indices('/').map(|(at, _)| &access.file[at + 1..]);
                 tails.chain([&*access.file]).any(|tail| pattern.matches(tail))
             }
-            Self::Tag(pattern) => !access.tag.is_empty() && pattern.matches(&access.tag),
+            Self::Tag(pattern) => access.tag.split_terminator(',').any(|tag| pattern.matches(tag)),
             Self::Direction { is_store } => (access.flags & Source::STORE != 0) == *is_store,
             Self::Flag(flag) => access.flags & flag != 0,
             Self::Origin(origin) => access.origin == *origin,

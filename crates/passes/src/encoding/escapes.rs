@@ -6,7 +6,7 @@
 
 use super::reach;
 use crate::directives;
-use memloom_llvm::ir::{Kind, Module, Value};
+use memloom_llvm::ir::{Kind, Module, Opcode, Value};
 use memloom_llvm::machine::Function;
 use memloom_records::{CONTAINED_SECTION, FIXED_ADDRESS_ESCAPES, symbols};
 use std::collections::HashSet;
@@ -84,6 +84,8 @@ fn reads_code(module: &Module) -> bool {
             let derived = match user.kind() {
                 Kind::Offset(_) | Kind::OneOf(_) => vec![user],
                 Kind::Load { is_volatile: false } => return true,
+                // A tagged access, which is volatile only until it is woven.
+                _ if user.opcode() == Some(Opcode::LLVMAddrSpaceCast) => return true,
                 Kind::Call { callee, arguments } => {
                     let places = (0..arguments.len()).filter(|&place| arguments[place] == pointer);
                     match callee.kind() {

@@ -107,6 +107,7 @@ fn objects_of(pointer: Value<'_>, plain_constants: bool) -> Target<'_> {
             _ if seen.len() > SEARCH_LIMIT => (vec![], Some(Target::Object)),
             Kind::Offset(base) => (vec![base], None),
             Kind::OneOf(values) => (values, None),
+            _ if value.opcode() == Some(ir::Opcode::LLVMAddrSpaceCast) => (value.operands(), None),
             Kind::Local => (vec![], Some(Target::Protected)),
             Kind::Global(global) => (vec![], Some(object(global, plain_constants))),
             Kind::Function(_) => (vec![], Some(Target::Anything)),

@@ -66,8 +66,9 @@ impl<'a> Reporter<'a> {
     }
 
     /// `None` if no hook wants it.
-    pub fn site(&mut self, access: Value<'a>, _pointer: Value<'a>, flags: u8) -> Option<Site<'a>> {
-        let source = Source { flags, ..sites::source_of(self.module, access) };
+    pub fn site(&mut self, access: Value<'a>, pointer: Value<'a>, flags: u8) -> Option<Site<'a>> {
+        let tag = crate::tags::text_of(self.module, pointer);
+        let source = Source { flags, tag, ..sites::source_of(self.module, access) };
         let wanted = self.hooks.iter().filter(|hook| {
             hook.is_for_stores == (flags & Source::STORE != 0) && hook.watcher.wants(&source)
         });

@@ -1,19 +1,74 @@
-use memloom_llvm::ir::Module;
-use memloom_llvm::machine::Function;
+//! Tags, from the source to the machine instruction.
+//!
+//! LLVM may drop any metadata, so a tag travels as the address space of its access's pointer.
+//!
+//! 1. `source` and `metadata` find the tags before the optimiser can see them.
+//! 2. `pin` hides each tagged pointer behind a call that the optimiser cannot see through. It can
+//!    still remove such an access, but neither strip its tag nor merge it with another's.
+//! 3. `copies` turns tagged copies and fills into loads and stores.
+//! 4. `sites` gives each access an address space of its own, and makes it volatile, so that the code
+//!    generator must keep all its bytes. `select` puts a custom instruction in its place.
+//! 5. `machine` checks that they have all arrived, answers [`Origins`], and leaves records.
+
+mod copies;
+mod machine;
+mod metadata;
+mod pin;
+mod select;
+mod sites;
+mod source;
+
+pub use machine::{Origins, TaggedAccess};
+pub(crate) use machine::{after_selection, before_emission};
+
+use memloom_llvm::ir::{Block, Function, Module, Value};
 use memloom_plan::Plan;
+use memloom_records::tags::Tag;
 
-pub fn before_optimisation(_module: &mut Module, _plan: &Plan) -> Result<(), String> {
+pub(crate) fn before_optimisation(module: &mut Module, plan: &Plan) -> Result<(), String> {
+    gather(module, plan, true)
+}
+
+/// For tags that another plugin's pass has added.
+pub(crate) fn after_other_passes<'a>(
+    module: &'a Module,
+    blocks: &[Block<'a>],
+    plan: &Plan,
+) -> bool {
+    metadata::pin_all(module, blocks, plan, false)
+}
+
+/// Whatever the optimiser has not been through: all of it, when that is turned off.
+pub(crate) fn after_optimisation(module: &mut Module, plan: &Plan) -> Result<(), String> {
+    gather(module, plan, false)
+}
+
+fn gather(module: &mut Module, plan: &Plan, spares_locals: bool) -> Result<(), String> {
+    source::to_metadata(module);
+    let blocks: Vec<Block> = module.functions().flat_map(Function::blocks).collect();
+    metadata::pin_all(module, &blocks, plan, spares_locals);
     Ok(())
 }
 
-pub fn before_code_generation(_module: &mut Module, _plan: &Plan) -> Result<(), String> {
+pub(crate) fn before_code_generation(module: &mut Module, plan: &Plan) -> Result<(), String> {
+    for function in pin::functions_with_pins(module) {
+        copies::expand(module, function, plan);
+        sites::number(module, function, plan);
+    }
+    pin::erase_declarations(module);
     Ok(())
 }
 
-pub fn after_selection(_function: &Function, _plan: &Plan) -> Result<(), String> {
-    Ok(())
+/// The tags of the accesses through a pointer, as `ml_site` spells them.
+pub(crate) fn text_of(module: &Module, pointer: Value) -> String {
+    Tag::join(&pin::tags_of(module, pointer).unwrap_or_default())
 }
 
-pub fn before_emission(_function: &Function, _plan: &Plan) -> Result<(), String> {
-    Ok(())
+/// For messages: "the tag `a`", or "the tags `a,b`".
+fn named(tags: &[Tag]) -> String {
+    format!(
+        "the tag{} `{}`",
+        if tags.len() == 1 { "" } else { "s" },
+        Tag::join(tags).escape_debug()
+    )
 }

@@ -1,0 +1,221 @@
+//! Tags from C and C++: `ML_TAGGED`, `ML_TAG` and `ML_TAG_EXTERN`.
+//!
+//! This reads clang's unoptimised IR, in which an expression's accesses are the users of its address.
+
+use super::{metadata, pin};
+use memloom_llvm::ir::{Kind, Linkage, Module, Opcode, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+const TAGGED: &str = "__memloom_tagged";
+const TAG_VARIABLE: &str = "__memloom_tag_variable";
+const ANNOTATION_PREFIX: &str = "memloom.tag=";
+const GLOBAL_ANNOTATIONS: &str = "llvm.global.annotations";
+const FIELD_ANNOTATION: &str = "llvm.ptr.annotation";
+const LOCAL_ANNOTATION: &str = "llvm.var.annotation";
+const THREAD_LOCAL_ADDRESS: &str = "llvm.threadlocal.address";
+
+/// An access, and which of its operands is the address.
+type Use<'a> = (Value<'a>, usize);
+
+/// A copy, whose two sides may have different tags, gets its pins at once.
+pub fn to_metadata(module: &mut Module) {
+    for field in module.bit_field_notes() {
+        if field.note.starts_with(ANNOTATION_PREFIX) {
+            module.error(&format!(
+                "{}:{}: the bit-field `{}` cannot have a tag; use ML_TAGGED on a pointer to its struct",
+                field.file, field.line, field.name
+            ));
+        }
+    }
+    let (mut marks, mut spent, mut unwanted) = (Vec::new(), Vec::new(), Vec::new());
+    let mut variables = annotated_globals(module, &mut unwanted);
+    for call in calls(module, TAG_VARIABLE) {
+        let address = call.arguments()[1];
+        let variable =
+            if calls_to(address, THREAD_LOCAL_ADDRESS) { address.arguments()[0] } else { address };
+        variables.extend(name_in(call).map(|name| (name, variable)));
+        unwanted.extend(call.block().map(|block| block.function().value().name()));
+    }
+    for (name, variable) in variables {
+        marks.push((name, naming(variable)));
+    }
+    for call in calls(module, LOCAL_ANNOTATION).chain(calls(module, FIELD_ANNOTATION)) {
+        let arguments = call.arguments();
+        let Some(name) = annotation(arguments[1]) else { continue };
+        marks.push((name, naming(if call.type_of().is_pointer() { call } else { arguments[0] })));
+        spent.push((call, 0));
+    }
+    let mut groups: Vec<(String, Vec<Value>)> = Vec::new();
+    let mut places = FxHashMap::default();
+    for call in calls(module, TAGGED) {
+        if let Some(name) = name_in(call) {
+            let place = *places.entry(name.clone()).or_insert(groups.len());
+            groups.extend((place == groups.len()).then_some((name, Vec::new())));
+            groups[place].1.push(call);
+        }
+        spent.push((call, 1));
+    }
+    for (name, roots) in groups {
+        let uses = through_pointers(&name, roots);
+        marks.push((name, uses));
+    }
+    for (call, pointer) in spent {
+        if call.type_of().is_pointer() {
+            call.replace_uses_with(call.arguments()[pointer]);
+        }
+        call.erase();
+    }
+    marks.iter().for_each(|(name, uses)| mark(module, name, uses));
+    unwanted.iter().for_each(|name| module.erase(name));
+}
+
+fn mark<'a>(module: &'a Module, name: &str, uses: &[Use<'a>]) {
+    let tags = match (metadata::checked(name), uses.first()) {
+        (Ok(tag), _) => [tag],
+        (Err(problem), Some((access, _))) => return access.error(&problem),
+        (Err(problem), None) => return module.error(&problem),
+    };
+    for &(access, operand) in uses {
+        if access.is_copy_or_fill() {
+            pin::add(module, access, operand, &tags);
+        } else {
+            metadata::add_names(access, &tags);
+        }
+    }
+}
+
+/// An intrinsic's name goes on with its types.
+fn is_called(function: Value, name: &str) -> bool {
+    function.name().strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+fn calls_to(value: Value, name: &str) -> bool {
+    value.callee().is_some_and(|callee| is_called(callee, name))
+}
+
+fn calls<'a>(module: &'a Module, name: &'a str) -> impl Iterator<Item = Value<'a>> {
+    let callees = module.functions().map(|it| it.value()).filter(move |&it| is_called(it, name));
+    callees.flat_map(|callee| callee.users().filter(move |user| user.callee() == Some(callee)))
+}
+
+fn name_in(call: Value) -> Option<String> {
+    let name = call.arguments()[0].as_text();
+    if name.is_none() {
+        call.error("a tag's name must be a string literal");
+    }
+    name
+}
+
+fn annotation(text: Value) -> Option<String> {
+    text.as_text()?.strip_prefix(ANNOTATION_PREFIX).map(str::to_owned)
+}
+
+/// Takes them out of clang's list, which would keep the variables alive.
+fn annotated_globals<'a>(
+    module: &'a Module,
+    unwanted: &mut Vec<String>,
+) -> Vec<(String, Value<'a>)> {
+    let Some(list) = module.global(GLOBAL_ANNOTATIONS) else { return Vec::new() };
+    let (mut found, mut others) = (Vec::new(), Vec::new());
+    for entry in list.initial_value().into_iter().flat_map(Value::operands) {
+        let fields = entry.operands();
+        match fields.get(1).and_then(|&text| annotation(text)) {
+            Some(_) if matches!(fields[0].kind(), Kind::Function(_)) => module.error(&format!(
+                "`{}` is a function, but ML_TAG is for variables and fields",
+                fields[0].name()
+            )),
+            Some(name) => found.push((name, fields[0])),
+            None => others.push(entry),
+        }
+    }
+    if !found.is_empty() {
+        list.symbol().rename("memloom.annotations");
+        unwanted.push(list.value().name());
+        if let Some(first) = others.first() {
+            let others = first.type_of().constant_array(&others);
+            let new = module.add_global(GLOBAL_ANNOTATIONS, others.type_of());
+            new.set_initial_value(others);
+            new.symbol().set_linkage(Linkage::Appending);
+            new.set_section("llvm.metadata");
+        }
+    }
+    found
+}
+
+/// Whether the user is the address of the same object, or of a part of it.
+fn is_derived(user: Value) -> bool {
+    matches!(user.opcode(), Some(Opcode::LLVMGetElementPtr))
+        || [THREAD_LOCAL_ADDRESS, FIELD_ANNOTATION, TAGGED].iter().any(|name| calls_to(user, name))
+}
+
+fn uses_in<'a>(user: Value<'a>, pointer: Value<'a>) -> impl Iterator<Item = Use<'a>> {
+    let operands = user.operands();
+    let places = user.address_operands().iter().filter(move |&&at| operands[at] == pointer);
+    places.map(move |&at| (user, at))
+}
+
+/// The accesses that name an object.
+fn naming(object: Value<'_>) -> Vec<Use<'_>> {
+    let (mut work, mut uses) = (vec![object], Vec::new());
+    while let Some(pointer) = work.pop() {
+        for user in pointer.users() {
+            work.extend(is_derived(user).then_some(user));
+            uses.extend(uses_in(user, pointer));
+        }
+    }
+    uses
+}
+
+/// The accesses through the results of `ML_TAGGED`, also by way of local pointer variables. A pointer
+/// that goes anywhere else would lose its tag, and one that meets another would spread it.
+fn through_pointers<'a>(name: &str, mut work: Vec<Value<'a>>) -> Vec<Use<'a>> {
+    let name = name.escape_debug();
+    let mut tagged: FxHashSet<Value> = work.iter().copied().collect();
+    let (mut uses, mut inflows, mut holders) = (Vec::new(), Vec::new(), FxHashSet::default());
+    while let Some(pointer) = work.pop() {
+        for user in pointer.users() {
+            let mut derived = Vec::new();
+            uses.extend(uses_in(user, pointer));
+            let operands = user.operands();
+            let is_address = |at: usize| user.address_operands().contains(&at);
+            match user.kind() {
+                _ if (0..operands.len()).all(|at| operands[at] != pointer || is_address(at)) => {}
+                _ if is_derived(user) => derived.push(user),
+                Kind::Comparison => {}
+                Kind::Address if user.users().all(is_difference) => {}
+                Kind::OneOf(choices) => {
+                    inflows.extend(choices.into_iter().map(|choice| (user, choice)));
+                    derived.push(user);
+                }
+                Kind::Store { .. } if holders.contains(&operands[1]) => {}
+                Kind::Store { .. } if operands[1].is_promotable() => {
+                    holders.insert(operands[1]);
+                    for other in operands[1].users() {
+                        match other.kind() {
+                            Kind::Load { .. } => derived.push(other),
+                            Kind::Store { value, .. } => inflows.push((other, value)),
+                            _ => {}
+                        }
+                    }
+                }
+                _ => user.error(&format!(
+                    "the tag `{name}` would be lost: a pointer from ML_TAGGED is for accesses in its own function, and cannot be passed on or stored"
+                )),
+            }
+            work.extend(derived.into_iter().filter(|&value| tagged.insert(value)));
+        }
+    }
+    let is_foreign =
+        |value: &Value| !tagged.contains(value) && !matches!(value.kind(), Kind::Integer(0));
+    if let Some((place, _)) = inflows.iter().find(|(_, value)| is_foreign(value)) {
+        place.error(&format!(
+            "a pointer with the tag `{name}` meets one without it here, so the tag would spread; put ML_TAGGED on the accesses"
+        ));
+    }
+    uses
+}
+
+fn is_difference(user: Value) -> bool {
+    let is_address = |operand: Value| matches!(operand.kind(), Kind::Address);
+    user.opcode() == Some(Opcode::LLVMSub) && user.operands().into_iter().all(is_address)
+}
