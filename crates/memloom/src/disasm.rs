@@ -4,6 +4,7 @@ use crate::tools;
 use anyhow::{Context, Result, ensure};
 use gimli::{EndianSlice, LittleEndian, SectionId};
 use memloom_audit::{Class, Content, Line, Listing};
+use memloom_records::instructions::{Declared, INSTRUCTIONS_SECTION};
 use memloom_records::tags::{TAGS_SECTION, Tag, Tagged};
 use memloom_riscv::{Format, Instruction, Op, Register};
 use object::{Architecture, Object, ObjectKind, ObjectSection};

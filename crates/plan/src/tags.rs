@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 pub struct Tags {
     /// The kinds of metadata that count as tags, besides `memloom.tag`.
     pub carried: Vec<String>,
-    /// By the text of a tag: the instructions that its accesses become.
+    /// By the text of a tag: the instructions that its accesses become. An empty list stands for
+    /// the name of an instruction that is neither a load nor a store.
     pub selections: BTreeMap<String, Vec<Choice>>,
 }
 
-/// A declared instruction that does nothing but load or store.
+/// A declared instruction that takes an address, and either takes or returns a value.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Choice {
     pub instruction: String,

@@ -167,6 +167,48 @@ impl<'a> Builder<'a> {
         unsafe { Value::of(c::LLVMBuildExtractValue(self.raw, whole.0, index, UNNAMED)) }
     }
 
+    /// A struct or an array with another value in one of its parts.
+    pub fn insert(&self, whole: Value<'a>, part: Value<'a>, index: u32) -> Value<'a> {
+        let fits = match whole.type_of().shape() {
+            Shape::Struct(fields) => fields.get(index as usize) == Some(&part.type_of()),
+            Shape::Array { element, length } => {
+                u64::from(index) < length && element == part.type_of()
+            }
+            _ => false,
+        };
+        assert!(fits, "no such part");
+        // SAFETY: the aggregate has that part, of that type.
+        unsafe { Value::of(c::LLVMBuildInsertValue(self.raw, whole.0, part.0, index, UNNAMED)) }
+    }
+
+    /// A number, a pointer or a vector, as one integer of its width.
+    pub fn bits_of(&self, value: Value<'a>) -> Value<'a> {
+        let of = value.type_of();
+        let value = match self.without_pointers(of) {
+            plain if plain == of => value,
+            plain => self.cast(Opcode::LLVMPtrToInt, value, plain),
+        };
+        self.cast(
+            Opcode::LLVMBitCast,
+            value,
+            self.module.integer_type(self.module.bits_of(of) as u32),
+        )
+    }
+
+    /// Undoes [`Self::bits_of`].
+    pub fn reinterpret(&self, bits: Value<'a>, to: Type<'a>) -> Value<'a> {
+        let value = self.cast(Opcode::LLVMBitCast, bits, self.without_pointers(to));
+        if value.type_of() == to { value } else { self.cast(Opcode::LLVMIntToPtr, value, to) }
+    }
+
+    fn without_pointers(&self, of: Type<'a>) -> Type<'a> {
+        match of.shape() {
+            Shape::Pointer { .. } => self.module.integer_type(self.module.bits_of(of) as u32),
+            Shape::Vector { element, length, .. } => self.without_pointers(element).vector(length),
+            _ => of,
+        }
+    }
+
     /// An element of a vector.
     pub fn lane(&self, vector: Value<'a>, index: Value<'a>) -> Value<'a> {
         assert!(matches!(vector.type_of().shape(), Shape::Vector { .. }), "not a vector");

@@ -3,8 +3,11 @@
 use super::{Additions, Feature, Value};
 use anyhow::{Context, Result, ensure};
 use memloom_plan::Plan;
-use memloom_plan::tags::Tags;
+use memloom_plan::instructions::{Instruction, Type};
+use memloom_plan::tags::{Choice, Tags};
+use memloom_records::instructions::{Memory, Operand};
 use memloom_records::tags::{NAME_KIND, TAGS_SECTION};
+use std::collections::BTreeMap;
 
 /// What LLVM itself attaches to accesses. Carrying takes metadata off, and these come and go as the
 /// optimiser pleases.
@@ -41,7 +44,7 @@ impl Feature for Options {
             // Or the records of dropped code would keep their offsets, which look like addresses there.
             additions.for_linker.push(format!("-zdead-reloc-in-nonalloc={TAGS_SECTION}=0"));
         }
-        let mut tags = Tags { carried: self.carried.clone(), ..Tags::default() };
+        let mut tags = Tags { carried: self.carried.clone(), selections: selections(plan)? };
         for (_, declaration) in plan.declarations("carry") {
             let kind = checked_kind(declaration.text(0).unwrap_or_default());
             tags.carried.push(kind.with_context(|| format!("{}: ML_CARRY", declaration.place))?);
@@ -58,6 +61,54 @@ impl Feature for Options {
         }
         Ok(())
     }
+}
+
+fn selections(plan: &Plan) -> Result<BTreeMap<String, Vec<Choice>>> {
+    let mut selections: BTreeMap<String, Vec<Choice>> = BTreeMap::new();
+    for instruction in plan.instructions.iter().flat_map(|instructions| &instructions.all) {
+        for name in [&instruction.declared.name, &instruction.function] {
+            selections.insert(name.clone(), choice(instruction).into_iter().collect());
+        }
+    }
+    for (_, declaration) in plan.declarations("select") {
+        let [tag, name] = [0, 1].map(|index| declaration.text(index).unwrap_or_default());
+        let place = &declaration.place;
+        let instruction = plan.instructions.as_ref().and_then(|all| all.named(name));
+        let instruction = instruction
+            .with_context(|| format!("{place}: no policy declares an instruction `{name}`"))?;
+        let new = choice(instruction).with_context(|| {
+            format!("{place}: a tag cannot select `{name}`, which is neither a load nor a store")
+        })?;
+        let choices = selections.entry(tag.to_owned()).or_default();
+        match choices.iter().find(|old| (old.bytes, old.is_store) == (new.bytes, new.is_store)) {
+            None => choices.push(new),
+            Some(old) => ensure!(
+                old.instruction == new.instruction,
+                "{place}: the tag `{tag}` already selects `{}` for such an access",
+                old.instruction
+            ),
+        }
+    }
+    Ok(selections)
+}
+
+/// What it does with the value is its own affair: it may encrypt it, or store it twice.
+fn choice(Instruction { declared, meaning, .. }: &Instruction) -> Option<Choice> {
+    let (is_store, bits) = match (&meaning.parameters[..], meaning.result) {
+        ([Type::Pointer], Some(Type::Integer { bits, .. })) => (false, bits),
+        ([Type::Pointer, Type::Integer { bits, .. }], None) => (true, *bits),
+        _ => return None,
+    };
+    let bytes = match declared.memory {
+        _ if declared.operands.iter().any(|it| matches!(it, Operand::Immediate(_))) => return None,
+        Memory::At(access) if (access.loads, access.stores) == (!is_store, is_store) => {
+            access.bytes.into()
+        }
+        Memory::Elsewhere => bits / 8,
+        Memory::At(_) | Memory::None => return None,
+    };
+    let instruction = declared.name.clone();
+    (1..=bits / 8).contains(&bytes).then(|| Choice { instruction, bytes: bytes.into(), is_store })
 }
 
 fn checked_kind(kind: &str) -> Result<String> {

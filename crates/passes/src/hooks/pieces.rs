@@ -81,18 +81,10 @@ impl<'a> Place<'a> {
 
     /// As an integer. A hook may branch on it, so it is not poison.
     pub fn bits(self, value: Value<'a>) -> Value<'a> {
-        let (module, builder, of) = (self.module, self.builder(), value.type_of());
-        let integer = |of| module.integer_type(module.bits_of(of) as u32);
+        let builder = self.builder();
         let value =
             if !matches!(value.kind(), Kind::Integer(_)) { builder.freeze(value) } else { value };
-        let value = match of.shape() {
-            Shape::Pointer { .. } => builder.cast(Opcode::LLVMPtrToInt, value, integer(of)),
-            Shape::Vector { element, length, .. } if element.is_pointer() => {
-                builder.cast(Opcode::LLVMPtrToInt, value, integer(element).vector(length))
-            }
-            _ => value,
-        };
-        builder.cast(Opcode::LLVMBitCast, value, integer(of))
+        builder.bits_of(value)
     }
 
     fn piece(self, bits: Value<'a>, offset: u64, size: u64) -> Value<'a> {

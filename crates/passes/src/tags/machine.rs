@@ -80,7 +80,12 @@ impl<'a> Origins<'a> {
             Some((site, instruction.memory_direction(index), memory.bytes.unwrap_or(u64::MAX)))
         });
         let access = |(site, (loads, stores), bytes): (usize, _, _)| {
-            let (tags, origin) = (&self.sites.get(site)?.tags, self.in_ir[site]);
+            let (own, origin) = (self.sites.get(site)?, self.in_ir[site]);
+            let (loads, stores) = match facts.is_inline_assembly {
+                true => (own.loads, own.stores),
+                false => (loads, stores),
+            };
+            let tags = &own.tags;
             Some(TaggedAccess { tags, origin, loads, stores, site, bytes })
         };
         own.chain(marked).filter_map(access).collect()

@@ -25,6 +25,9 @@ pub struct Site {
     /// How many must arrive. Zero between markers.
     pub bytes: u64,
     pub is_marked: bool,
+    /// In the IR: inline assembly may claim more.
+    pub loads: bool,
+    pub stores: bool,
     /// In the program. Every site is volatile to the code generator.
     pub is_volatile: bool,
 }
@@ -97,6 +100,8 @@ fn add<'a>(
         && access.users().any(|user| user.callee() == Some(access));
     let is_marked = is_selected || is_called || access.is_atomic();
     let is_volatile = access.is_volatile();
+    let [loads, stores] =
+        [Opcode::LLVMStore, Opcode::LLVMLoad].map(|it| access.opcode() != Some(it));
     if is_marked {
         let mark = |builder: memloom_llvm::ir::Builder<'a>, text: &str| {
             let marker = InlineAssembly { text, constraints: "", has_side_effects: true };
@@ -118,7 +123,16 @@ fn add<'a>(
         metadata::add_names(access, tags);
     }
     let (tags, bytes) = (tags.to_vec(), if is_marked { 0 } else { bytes });
-    sites.push(Site { tags, file: source.file, line: source.line, bytes, is_marked, is_volatile });
+    sites.push(Site {
+        tags,
+        file: source.file,
+        line: source.line,
+        bytes,
+        is_marked,
+        loads,
+        stores,
+        is_volatile,
+    });
     Ok(())
 }
 

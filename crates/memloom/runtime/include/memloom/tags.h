@@ -30,3 +30,7 @@ void __memloom_tag_variable(const char *name, const volatile void *variable) __a
 
 /* In a policy: metadata of this kind is a tag too, with its texts and integers. */
 #define ML_CARRY(kind) __ML_DECLARE("carry", kind)
+
+/* In a policy: accesses with this tag become a declared load or store. One tag may select several,
+   of different widths. An instruction's own name selects it anyway. */
+#define ML_SELECT(tag, function) __ML_DECLARE("select", tag, #function)
