@@ -6,8 +6,9 @@ use gimli::{EndianSlice, LittleEndian, SectionId};
 use memloom_audit::{Class, Content, Line, Listing};
 use memloom_records::instructions::{Declared, INSTRUCTIONS_SECTION};
 use memloom_records::tags::{TAGS_SECTION, Tag, Tagged};
+use memloom_riscv::custom::{self, Custom};
 use memloom_riscv::{Format, Instruction, Op, Register};
-use object::{Architecture, Object, ObjectKind, ObjectSection};
+use object::{Architecture, Object, ObjectKind, ObjectSection, SectionKind};
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
@@ -31,6 +32,8 @@ struct Notes<'a> {
     lines: Option<Lines<'a>>,
     /// In order of address.
     tagged: Vec<Tagged>,
+    declared: Vec<Declared>,
+    file: object::File<'a>,
 }
 
 impl<'a> Notes<'a> {
@@ -49,7 +52,15 @@ impl<'a> Notes<'a> {
         let mut tagged: Vec<Tagged> = all.filter(Tagged::is_linked).collect();
         tagged.sort_by_key(|entry| (entry.start, entry.stores));
         tagged.dedup();
-        Ok(Self { lines, tagged })
+        let declared = Declared::parse_all(section(INSTRUCTIONS_SECTION))?;
+        Ok(Self { lines, tagged, declared, file })
+    }
+
+    fn custom(&self, line: &Line) -> Option<Custom<'_>> {
+        let mut code = self.file.sections().filter(|section| section.kind() == SectionKind::Text);
+        let bytes =
+            code.find_map(|it| it.data_range(line.address.into(), line.length.into()).ok()?)?;
+        custom::decode(&self.declared, u32::from_le_bytes(bytes.try_into().ok()?))
     }
 
     fn source(&self, address: u64) -> Option<String> {
@@ -113,16 +124,23 @@ fn print(listing: &Listing, notes: &Notes) -> Result<()> {
     let mut out = BufWriter::new(std::io::stdout().lock());
     let mut functions = listing.functions.iter().peekable();
     let mut previous = None;
+    // Without a codec every access would read "missed".
+    let has_codec = listing.lines.iter().any(|line| line.class == Some(Class::Encoded));
     for line in &listing.lines {
         while let Some(function) = functions.next_if(|function| function.address <= line.address) {
             writeln!(out, "\n{:08x} <{}>:", function.address, function.name.escape_debug())?;
         }
+        let custom = (line.content == Content::Undecodable).then(|| notes.custom(line)).flatten();
         let text = match line.content {
             Content::Instruction(instruction) => assembly(instruction, line, previous, listing),
             Content::Data => format!("({} bytes of data)", line.length),
-            Content::Undecodable => "(not a known instruction)".to_owned(),
+            Content::Undecodable => custom
+                .map_or("(not a known instruction)".to_owned(), |custom| {
+                    custom.to_string().escape_debug().to_string()
+                }),
         };
-        let remarks = line.class.into_iter().flat_map(|class| remarks(line, class, notes));
+        let is_noted = line.class.is_some() || custom.is_some();
+        let remarks = is_noted.then(|| remarks(line, has_codec, notes)).into_iter().flatten();
         write_instruction(&mut out, line.address.into(), &text, remarks)?;
         previous = Some(line);
     }
@@ -159,13 +177,13 @@ fn assembly(
     format!("{text} {target:#x}{}", place.unwrap_or_default())
 }
 
-fn remarks(line: &Line, class: Class, notes: &Notes) -> [Option<String>; 4] {
-    let verdict = match class {
+fn remarks(line: &Line, has_codec: bool, notes: &Notes) -> [Option<String>; 4] {
+    let verdict = line.class.filter(|_| has_codec).map(|class| match class {
         Class::Encoded => "encoded".to_owned(),
         Class::Exempt(exemption) => format!("exempt ({})", exemption.reason()),
         Class::Missed => "missed".to_owned(),
-    };
+    });
     let (origin, address) =
         (line.origin.map(|origin| origin.name().to_owned()), line.address.into());
-    [origin, Some(verdict), notes.source(address), notes.tags(address, false)]
+    [origin, verdict, notes.source(address), notes.tags(address, false)]
 }

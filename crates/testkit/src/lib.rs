@@ -30,6 +30,7 @@ mod platform;
 mod qemu;
 mod remote_protocol;
 mod sources;
+pub mod tags;
 mod tool;
 pub mod windows;
 mod workload;

@@ -1,5 +1,6 @@
 //! The `memloom` command, and what it promises to print.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -13,22 +14,31 @@ pub const FAULT_STATUS: i32 = 99;
 pub struct Memloom {
     binary: PathBuf,
     cache: PathBuf,
+    variables: Vec<(&'static str, OsString)>,
 }
 
 impl Memloom {
     /// Its cache lies beside the binary, so tests neither use nor fill the user's own.
     pub fn new(binary: impl Into<PathBuf>) -> Self {
         let binary = binary.into();
-        Self { cache: binary.with_file_name("memloom-cache"), binary }
+        Self { cache: binary.with_file_name("memloom-cache"), binary, variables: Vec::new() }
     }
 
     pub fn with_cache(&self, directory: impl Into<PathBuf>) -> Self {
-        Self { binary: self.binary.clone(), cache: directory.into() }
+        Self { cache: directory.into(), ..self.clone() }
+    }
+
+    /// With one more variable in its environment.
+    pub fn with_variable(&self, name: &'static str, value: impl Into<OsString>) -> Self {
+        let mut memloom = self.clone();
+        memloom.variables.push((name, value.into()));
+        memloom
     }
 
     /// `memloom` without arguments.
     pub fn command(&self) -> Tool {
-        Tool::new(&self.binary).env("MEMLOOM_CACHE_DIR", &self.cache)
+        let tool = Tool::new(&self.binary).env("MEMLOOM_CACHE_DIR", &self.cache);
+        self.variables.iter().fold(tool, |tool, (name, value)| tool.env(name, value))
     }
 
     pub fn cc(&self) -> Tool {

@@ -1,0 +1,91 @@
+// A user's plugin that gives every access a tag of its own, and the same number as its source line.
+//
+// TAG_AT names the extension point. At the end of the optimiser, it lists each function and its
+// remaining accesses in a file of the directory TAG_CENSUS.
+#include "llvm/IR/IntrinsicInst.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Plugins/PassPlugin.h"
+#include "llvm/Support/Path.h"
+
+using namespace llvm;
+
+// As in mod.rs: the line of an access that the optimiser has moved. Tags' lines follow it.
+static const unsigned MOVED = 1000000;
+static unsigned lastLine = MOVED;
+
+static bool isAccess(Instruction &each) {
+  return isa<LoadInst, StoreInst, AtomicRMWInst, AtomicCmpXchgInst, MemIntrinsic>(each);
+}
+
+static unsigned lineOf(Instruction &each) { return each.getDebugLoc() ? each.getDebugLoc().getLine() : 0; }
+
+static void setLine(Instruction &each, unsigned line) {
+  each.setDebugLoc(DILocation::get(each.getContext(), line, 0, each.getFunction()->getSubprogram()));
+}
+
+static std::string stemOf(Module &module) { return sys::path::stem(module.getSourceFileName()).str(); }
+
+// The kind, and the bytes if they are known.
+static std::string shapeOf(Instruction &each) {
+  if (!isa<LoadInst, StoreInst>(each))
+    return "other/0";
+  uint64_t bytes = each.getDataLayout().getTypeStoreSize(getLoadStoreType(&each));
+  return std::string(each.getOpcodeName()) + "/" + std::to_string(bytes);
+}
+
+struct Tag : PassInfoMixin<Tag> {
+  PreservedAnalyses run(Function &function, FunctionAnalysisManager &) {
+    LLVMContext &context = function.getContext();
+    for (BasicBlock &block : function)
+      for (Instruction &each : block)
+        if (isAccess(each) && lineOf(each) < MOVED && function.getSubprogram()) {
+          setLine(each, ++lastLine);
+          std::string name = stemOf(*function.getParent()) + "/" + std::to_string(lastLine) + "/" + shapeOf(each);
+          each.setMetadata("memloom.tag", MDNode::get(context, MDString::get(context, name)));
+        } else if (auto *call = dyn_cast<CallBase>(&each); call && !isa<IntrinsicInst>(call)) {
+          // Or `strcmp` and the like would become new accesses.
+          call->addFnAttr(Attribute::NoBuiltin);
+        }
+    return PreservedAnalyses::none();
+  }
+
+  static bool isRequired() { return true; }
+};
+
+struct Census : PassInfoMixin<Census> {
+  PreservedAnalyses run(Module &module, ModuleAnalysisManager &) {
+    std::error_code error;
+    raw_fd_ostream out(std::string(getenv("TAG_CENSUS")) + "/" + stemOf(module) + ".census", error);
+    for (Function &function : module)
+      if (!function.isDeclarationForLinker() && function.getSubprogram()) {
+        out << function.getName();
+        for (BasicBlock &block : function)
+          for (Instruction &each : block)
+            if (isAccess(each) && lineOf(each) <= MOVED)
+              setLine(each, MOVED);
+            else if (isAccess(each))
+              out << " " << stemOf(module) << "/" << lineOf(each) << "/" << shapeOf(each);
+        out << "\n";
+      }
+    return PreservedAnalyses::none();
+  }
+
+  static bool isRequired() { return true; }
+};
+
+static void addPasses(PassBuilder &builder) {
+  auto tag = [](ModulePassManager &passes, auto...) { passes.addPass(createModuleToFunctionPassAdaptor(Tag())); };
+  StringRef place = getenv("TAG_AT");
+  if (place == "start")
+    builder.registerPipelineStartEPCallback(tag);
+  else if (place == "peephole")
+    builder.registerPeepholeEPCallback([](FunctionPassManager &passes, auto) { passes.addPass(Tag()); });
+  else
+    builder.registerOptimizerLastEPCallback(tag);
+  builder.registerOptimizerLastEPCallback([](ModulePassManager &passes, auto...) { passes.addPass(Census()); });
+}
+
+extern "C" PassPluginLibraryInfo llvmGetPassPluginInfo() {
+  return {LLVM_PLUGIN_API_VERSION, "tag-everything", "1", addPasses};
+}
