@@ -63,9 +63,9 @@ void ml_module_bit_field_notes(Module *module, void *sink, Sink<BitFieldNote> ad
   DebugInfoFinder finder;
   finder.processModule(*module);
   for (DIType *type : finder.types())
-    if (auto *field = dyn_cast<DIDerivedType>(type); field && field->isBitField())
-      for (DINode *each : field->getAnnotations())
-        if (auto *pair = static_cast<MDNode *>(each); pair && pair->getNumOperands() == 2)
+    if (auto *field = dyn_cast<DIDerivedType>(type); field && field->isBitField() && field->getAnnotations())
+      for (const MDOperand &each : field->getAnnotations()->operands())
+        if (auto *pair = dyn_cast_or_null<MDNode>(each.get()); pair && pair->getNumOperands() == 2)
           add(sink, {text(field->getFilename()), text(field->getName()), datumOf(pair->getOperand(1)).words,
                      field->getLine()});
 }

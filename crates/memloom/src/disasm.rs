@@ -49,7 +49,7 @@ impl<'a> Notes<'a> {
         // The code is worth showing even if its debug information cannot be read.
         let lines = gimli::Dwarf::load(debug_section).and_then(Lines::from_dwarf).ok();
         let all = Tagged::parse_all(section(TAGS_SECTION))?.into_iter().map(|(_, entry)| entry);
-        let mut tagged: Vec<Tagged> = all.filter(Tagged::is_linked).collect();
+        let mut tagged: Vec<Tagged> = all.collect();
         tagged.sort_by_key(|entry| (entry.start, entry.stores));
         tagged.dedup();
         let declared = Declared::parse_all(section(INSTRUCTIONS_SECTION))?;

@@ -122,22 +122,12 @@ impl Immediate {
 
 impl Declared {
     pub fn to_bytes(&self) -> Vec<u8> {
-        format!("{VERSION} {}\0", serde_json::json!(self)).into_bytes()
+        crate::json::entry(VERSION, self)
     }
 
     pub fn parse_all(section: &[u8]) -> Result<Vec<Self>, Error> {
-        let damaged = || Error::Damaged(INSTRUCTIONS_SECTION);
-        let parse = |entry: &str| {
-            let (version, json) = entry.split_once(' ').ok_or_else(damaged)?;
-            match version.parse().map_err(|_| damaged())? {
-                VERSION => {
-                    serde_json::from_str(json).ok().filter(Self::is_sound).ok_or_else(damaged)
-                }
-                other => Err(Error::Version(INSTRUCTIONS_SECTION, other)),
-            }
-        };
-        let text = str::from_utf8(section).map_err(|_| damaged())?;
-        text.split('\0').filter(|entry| !entry.is_empty()).map(parse).collect()
+        let all: Vec<Self> = crate::json::entries(INSTRUCTIONS_SECTION, VERSION, section)?;
+        all.iter().all(Self::is_sound).then_some(all).ok_or(Error::Damaged(INSTRUCTIONS_SECTION))
     }
 
     fn is_sound(&self) -> bool {

@@ -9,6 +9,7 @@
 pub mod call_paths;
 pub mod hooks;
 pub mod instructions;
+mod json;
 mod layout;
 mod site;
 mod source;

@@ -2,9 +2,11 @@
 
 use crate::Error;
 use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 pub const TAGS_SECTION: &str = ".memloom.tags";
+pub const VARIABLES_SECTION: &str = ".memloom.variables";
 /// The kind of metadata whose operands are names of tags.
 pub const NAME_KIND: &str = "memloom.tag";
 const VERSION: u8 = 1;
@@ -55,7 +57,7 @@ impl fmt::Display for Tag {
 /// the start and the end as 64-bit numbers, and the tags as JSON text.
 ///
 /// The range is one instruction, or the code that was woven in its place. An instruction that makes
-/// two tagged accesses has two entries.
+/// two tagged accesses has two entries. An object has one such section for each function.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tagged {
     pub start: u64,
@@ -79,11 +81,6 @@ impl Tagged {
         bytes
     }
 
-    /// In a linked program: whether the linker has kept the code. If not, it has put zero for its section.
-    pub fn is_linked(&self) -> bool {
-        self.start < self.end && self.start != 0
-    }
-
     /// Every entry, with its offset in the section.
     pub fn parse_all(section: &[u8]) -> Result<Vec<(u32, Self)>, Error> {
         let damaged = || Error::Damaged(TAGS_SECTION);
@@ -105,9 +102,39 @@ impl Tagged {
     }
 }
 
+/// One entry of [`VARIABLES_SECTION`]: the version, a space, this as JSON, and a NUL. Only a
+/// variable's own file learns its tags from the compiler, so the link checks that the others know them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Variables {
+    pub file: String,
+    /// The tags of those that it defines for other files, if they have any.
+    pub defined: BTreeMap<String, BTreeSet<String>>,
+    /// The tags that it gives those of other files that it accesses by name.
+    pub named: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl Variables {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        crate::json::entry(VERSION.into(), self)
+    }
+
+    pub fn parse_all(section: &[u8]) -> Result<Vec<Self>, Error> {
+        crate::json::entries(VARIABLES_SECTION, VERSION.into(), section)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn version_1_of_variables_keeps_its_meaning() {
+        let bytes =
+            concat!(r#"1 {"defined":{"key":["a"]},"file":"x.c","named":{"other":[]}}"#, "\0");
+        let all = Variables::parse_all(bytes.as_bytes()).unwrap();
+        assert!(all[0].defined["key"].contains("a") && all[0].named["other"].is_empty());
+        assert_eq!(Variables::parse_all(&all[0].to_bytes()), Ok(all));
+    }
 
     #[test]
     fn version_1_bytes_keep_their_meaning() {

@@ -6,7 +6,7 @@ use memloom_plan::Plan;
 use memloom_plan::instructions::{Instruction, Type};
 use memloom_plan::tags::{Choice, Tags};
 use memloom_records::instructions::{Memory, Operand};
-use memloom_records::tags::{NAME_KIND, TAGS_SECTION};
+use memloom_records::tags::NAME_KIND;
 use std::collections::BTreeMap;
 
 /// What LLVM itself attaches to accesses. Carrying takes metadata off, and these come and go as the
@@ -40,10 +40,6 @@ impl Feature for Options {
     fn plan(&self, plan: &mut Plan, additions: &mut Additions) -> Result<()> {
         // Only a build with the plugin gets this.
         additions.for_clang.push("-D__ML_TAGS".to_owned());
-        if plan.platform.isa().is_none() {
-            // Or the records of dropped code would keep their offsets, which look like addresses there.
-            additions.for_linker.push(format!("-zdead-reloc-in-nonalloc={TAGS_SECTION}=0"));
-        }
         let mut tags = Tags { carried: self.carried.clone(), selections: selections(plan)? };
         for (_, declaration) in plan.declarations("carry") {
             let kind = checked_kind(declaration.text(0).unwrap_or_default());

@@ -5,29 +5,24 @@ use crate::tools;
 use anyhow::{Context, Result};
 use memloom_objects::elf::Object;
 use memloom_records::SITES_SECTION;
-use memloom_records::tags::TAGS_SECTION;
 use std::cell::RefCell;
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 /// GNU ld either discards the records or keeps all the code that they name, unless it takes them for
-/// debug information. So they go by these names on their way through it.
-const DISGUISES: [(&str, &str); 2] =
-    [(SITES_SECTION, ".debug_memloom_sites"), (TAGS_SECTION, ".debug_memloom_tags")];
+/// debug information. So they go by this name on their way through it.
+const RECORDS_IN_DISGUISE: &str = ".debug_memloom_sites";
 
 /// Returns whether anything changed.
 pub fn disguise_records(object: &mut Object) -> bool {
-    let records = object.sections.iter_mut().filter_map(|section| {
-        let (_, disguise) = DISGUISES.iter().find(|(name, _)| section.name == *name)?;
-        Some((section, disguise))
-    });
-    records.map(|(section, disguise)| section.name = (*disguise).to_owned()).count() > 0
+    let records = object.sections.iter_mut().filter(|section| section.name == SITES_SECTION);
+    records.map(|section| section.name = RECORDS_IN_DISGUISE.to_owned()).count() > 0
 }
 
 /// The line of a script that gives the records their name back.
 pub fn records_statement() -> String {
-    DISGUISES.map(|(name, disguise)| format!("{name} 0 : {{ *({name} {disguise}) }}")).join(" ")
+    format!("{SITES_SECTION} 0 : {{ *({SITES_SECTION} {RECORDS_IN_DISGUISE}) }}")
 }
 
 pub struct Linker<'a> {

@@ -46,5 +46,6 @@ pub fn link(prepared: &Prepared, arguments: Vec<OsString>) -> Result<()> {
     let program = crate::read(&output)?;
     stamps::check(stamp.as_ref(), &program, &output.display())
         .and_then(|()| windows::check(&program))
+        .and_then(|()| super::variables::check(&program))
         .inspect_err(|_| drop(std::fs::remove_file(&output)))
 }

@@ -19,6 +19,7 @@ mod stamps;
 mod trap_handlers;
 mod user_script;
 mod windows;
+mod variables;
 
 use crate::architecture::Libraries;
 use crate::cache::Cache;
@@ -115,6 +116,7 @@ fn serve(request: &Request, arguments: Vec<OsString>) -> Result<()> {
         trap_handlers::check(&program, &command.output)?;
     }
     windows::check(&program)?;
+    variables::check(&program)?;
     if let Some(option) = command.strips {
         let file = linker.provide("stripped", &program)?;
         tools::run(tools::STRIP.command()?.arg(option).arg(&file))?;

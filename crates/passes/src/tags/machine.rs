@@ -191,14 +191,17 @@ pub struct Records(String);
 
 impl Records {
     pub fn write(self, function: &Function) -> Result<(), String> {
-        if let Some(&entry) = function.blocks().first().filter(|_| !self.0.is_empty()) {
-            let text = directives::in_section(TAGS_SECTION, &self.0);
-            let text = NewOperand::Symbol { name: &text, plus: 0, flag: TargetFlag::NONE };
-            let assembly =
-                function.opcode("INLINEASM").ok_or("this LLVM has no inline assembly")?;
-            let first = entry.instructions().first().copied();
-            entry.insert(first, assembly, &[text, NewOperand::Number(0)], None);
-        }
+        let Some(&entry) = function.blocks().first().filter(|_| !self.0.is_empty()) else {
+            return Ok(());
+        };
+        // The section is tied to the function's, so that a linker keeps or drops the two together.
+        let anchor = format!(".Lml_tags{}", function.number());
+        let opening = format!("{anchor}:\n.pushsection {TAGS_SECTION},\"o?\",@progbits,{anchor}");
+        let text = format!("{opening}\n{}.popsection\n", self.0);
+        let text = NewOperand::Symbol { name: &text, plus: 0, flag: TargetFlag::NONE };
+        let assembly = function.opcode("INLINEASM").ok_or("this LLVM has no inline assembly")?;
+        let first = entry.instructions().first().copied();
+        entry.insert(first, assembly, &[text, NewOperand::Number(0)], None);
         Ok(())
     }
 }

@@ -23,7 +23,7 @@ pub fn pin_all<'a>(
             match read(access, kind) {
                 Ok(tags) => found.push((access, kind, tags)),
                 Err(problem) => {
-                    access.error(&format!("`!{kind}` {problem}"));
+                    super::refuse(access, &format!("`!{kind}` {problem}"));
                     access.remove_metadata(kind);
                 }
             }

@@ -21,12 +21,20 @@ mod source;
 pub use machine::{Origins, TaggedAccess};
 pub(crate) use machine::{after_selection, before_emission};
 
+use crate::directives;
 use memloom_llvm::ir::{Block, Function, Module, Value};
 use memloom_plan::Plan;
-use memloom_records::tags::Tag;
+use memloom_records::tags::{Tag, VARIABLES_SECTION, Variables};
 
 pub(crate) fn before_optimisation(module: &mut Module, plan: &Plan) -> Result<(), String> {
-    gather(module, plan, true)
+    let shared = gather(module, plan, true);
+    // memloom's own library names no variable of a program's.
+    let is_of_program = plan.stamp.is_some() || plan.has_features();
+    if is_of_program && !(shared.defined.is_empty() && shared.named.is_empty()) {
+        let bytes = directives::bytes(&shared.to_bytes());
+        module.append_assembly(&directives::in_section(VARIABLES_SECTION, &bytes));
+    }
+    Ok(())
 }
 
 /// For tags that another plugin's pass has added.
@@ -40,14 +48,15 @@ pub(crate) fn after_other_passes<'a>(
 
 /// Whatever the optimiser has not been through: all of it, when that is turned off.
 pub(crate) fn after_optimisation(module: &mut Module, plan: &Plan) -> Result<(), String> {
-    gather(module, plan, false)
+    gather(module, plan, false);
+    Ok(())
 }
 
-fn gather(module: &mut Module, plan: &Plan, spares_locals: bool) -> Result<(), String> {
-    source::to_metadata(module);
+fn gather(module: &mut Module, plan: &Plan, spares_locals: bool) -> Variables {
+    let shared = source::to_metadata(module);
     let blocks: Vec<Block> = module.functions().flat_map(Function::blocks).collect();
     metadata::pin_all(module, &blocks, plan, spares_locals);
-    Ok(())
+    shared
 }
 
 pub(crate) fn before_code_generation(module: &mut Module, plan: &Plan) -> Result<(), String> {
@@ -71,4 +80,16 @@ fn named(tags: &[Tag]) -> String {
         if tags.len() == 1 { "" } else { "s" },
         Tag::join(tags).escape_debug()
     )
+}
+
+/// An instruction of an IR file may have no source line, and then stands for itself.
+fn refuse(instruction: Value, message: &str) {
+    match instruction.block().filter(|_| instruction.locations().is_empty()) {
+        None => instruction.error(message),
+        Some(block) => block.function().in_module(|module| {
+            let (file, function) = (module.source_name(), block.function().value().name());
+            let text = format!("{instruction:?}");
+            module.error(&format!("{file}: in `{function}`: {message}\n  {}", text.trim()));
+        }),
+    }
 }

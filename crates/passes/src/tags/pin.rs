@@ -70,7 +70,10 @@ pub fn add<'a>(module: &'a Module, access: Value<'a>, operand: usize, tags: &[Ta
     let pointer = access.operands()[operand];
     if !is_tagged(pointer) && pointer.address_space() != Some(0) {
         let tags = super::named(tags);
-        return access.error(&format!("{tags} cannot go on an access in another address space"));
+        return super::refuse(
+            access,
+            &format!("{tags} cannot go on an access in another address space"),
+        );
     }
     let mut all = [tags, &tags_of(module, pointer).unwrap_or_default()].concat();
     all.sort();

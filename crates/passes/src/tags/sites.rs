@@ -57,7 +57,8 @@ pub fn number<'a>(module: &'a Module, function: Function<'a>, plan: &Plan) {
             continue;
         };
         let Some(tags) = pin::tags_of(module, operands[operand]) else {
-            access.error(
+            super::refuse(
+                access,
                 "the optimiser has merged accesses with different tags; rename one of the tags",
             );
             continue;
@@ -66,7 +67,7 @@ pub fn number<'a>(module: &'a Module, function: Function<'a>, plan: &Plan) {
         access.repoint(operand, plain);
         if access.block().is_some_and(|block| reachable.contains(&block)) {
             let outcome = add(module, plan, (access, operand), &tags, &mut sites);
-            outcome.unwrap_or_else(|problem| access.error(&problem));
+            outcome.unwrap_or_else(|problem| super::refuse(access, &problem));
         }
     }
     pin::remove_all(module, function);
@@ -155,9 +156,12 @@ fn check_other_use(module: &Module, instruction: Value) {
     // The optimiser's own parts of a function are numbered in their turn.
     if callee.starts_with("llvm.") && callee != "llvm.assume" {
         let tags = named(&pin::tags_of(module, pointer).unwrap_or_default());
-        instruction.error(&format!(
-            "{tags} would be lost: the optimiser has made its access a call of `{callee}`"
-        ));
+        super::refuse(
+            instruction,
+            &format!(
+                "{tags} would be lost: the optimiser has made its access a call of `{callee}`"
+            ),
+        );
     }
 }
 

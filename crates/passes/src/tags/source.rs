@@ -4,6 +4,7 @@
 
 use super::{metadata, pin};
 use memloom_llvm::ir::{Kind, Linkage, Module, Opcode, Value};
+use memloom_records::tags::Variables;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const TAGGED: &str = "__memloom_tagged";
@@ -18,7 +19,7 @@ const THREAD_LOCAL_ADDRESS: &str = "llvm.threadlocal.address";
 type Use<'a> = (Value<'a>, usize);
 
 /// A copy, whose two sides may have different tags, gets its pins at once.
-pub fn to_metadata(module: &mut Module) {
+pub fn to_metadata(module: &mut Module) -> Variables {
     for field in module.bit_field_notes() {
         if field.note.starts_with(ANNOTATION_PREFIX) {
             module.error(&format!(
@@ -36,7 +37,14 @@ pub fn to_metadata(module: &mut Module) {
         variables.extend(name_in(call).map(|name| (name, variable)));
         unwanted.extend(call.block().map(|block| block.function().value().name()));
     }
+    let shared = shared_variables(module, &variables);
     for (name, variable) in variables {
+        if matches!(variable.kind(), Kind::Function(_)) {
+            let function = variable.name();
+            module.error(&format!(
+                "`{function}` is a function, but ML_TAG is for variables and fields"
+            ));
+        }
         marks.push((name, naming(variable)));
     }
     for call in calls(module, LOCAL_ANNOTATION).chain(calls(module, FIELD_ANNOTATION)) {
@@ -67,6 +75,28 @@ pub fn to_metadata(module: &mut Module) {
     }
     marks.iter().for_each(|(name, uses)| mark(module, name, uses));
     unwanted.iter().for_each(|name| module.erase(name));
+    shared
+}
+
+fn shared_variables(module: &Module, tagged: &[(String, Value)]) -> Variables {
+    let mut shared = Variables { file: module.source_name(), ..Variables::default() };
+    for global in module.globals().filter(|global| global.is_declaration()) {
+        if !naming(global.value()).is_empty() {
+            shared.named.insert(global.value().name(), Default::default());
+        }
+    }
+    for (tag, variable) in tagged {
+        let Some(symbol) = variable.as_symbol() else { continue };
+        let tags = match symbol.linkage() {
+            Linkage::Internal | Linkage::Private => None,
+            _ if symbol.is_declaration() => shared.named.get_mut(&symbol.name()),
+            _ => Some(shared.defined.entry(symbol.name()).or_default()),
+        };
+        if let Some(tags) = tags {
+            tags.insert(tag.clone());
+        }
+    }
+    shared
 }
 
 fn mark<'a>(module: &'a Module, name: &str, uses: &[Use<'a>]) {
@@ -120,10 +150,6 @@ fn annotated_globals<'a>(
     for entry in list.initial_value().into_iter().flat_map(Value::operands) {
         let fields = entry.operands();
         match fields.get(1).and_then(|&text| annotation(text)) {
-            Some(_) if matches!(fields[0].kind(), Kind::Function(_)) => module.error(&format!(
-                "`{}` is a function, but ML_TAG is for variables and fields",
-                fields[0].name()
-            )),
             Some(name) => found.push((name, fields[0])),
             None => others.push(entry),
         }

@@ -10,7 +10,7 @@
 
 using namespace llvm;
 
-// As in mod.rs: the line of an access that the optimiser has moved. Tags' lines follow it.
+// As in mod.rs: the line of all but the accesses that still have their own, which follow it.
 static const unsigned MOVED = 1000000;
 static unsigned lastLine = MOVED;
 
@@ -36,10 +36,14 @@ static std::string shapeOf(Instruction &each) {
 
 struct Tag : PassInfoMixin<Tag> {
   PreservedAnalyses run(Function &function, FunctionAnalysisManager &) {
+    // Some extension points come several times.
+    if (function.hasFnAttribute("tagged") || !function.getSubprogram())
+      return PreservedAnalyses::all();
+    function.addFnAttr("tagged");
     LLVMContext &context = function.getContext();
     for (BasicBlock &block : function)
       for (Instruction &each : block)
-        if (isAccess(each) && lineOf(each) < MOVED && function.getSubprogram()) {
+        if (isAccess(each)) {
           setLine(each, ++lastLine);
           std::string name = stemOf(*function.getParent()) + "/" + std::to_string(lastLine) + "/" + shapeOf(each);
           each.setMetadata("memloom.tag", MDNode::get(context, MDString::get(context, name)));
@@ -53,6 +57,12 @@ struct Tag : PassInfoMixin<Tag> {
   static bool isRequired() { return true; }
 };
 
+// A load may become one instruction with what extends it, and take that one's line.
+static unsigned lineForOther(Instruction &each) {
+  auto *load = isa<CastInst>(each) ? dyn_cast<LoadInst>(each.getOperand(0)) : nullptr;
+  return load && load->hasOneUse() ? std::max(lineOf(*load), MOVED) : MOVED;
+}
+
 struct Census : PassInfoMixin<Census> {
   PreservedAnalyses run(Module &module, ModuleAnalysisManager &) {
     std::error_code error;
@@ -62,9 +72,9 @@ struct Census : PassInfoMixin<Census> {
         out << function.getName();
         for (BasicBlock &block : function)
           for (Instruction &each : block)
-            if (isAccess(each) && lineOf(each) <= MOVED)
-              setLine(each, MOVED);
-            else if (isAccess(each))
+            if (!isAccess(each) || lineOf(each) <= MOVED)
+              setLine(each, lineForOther(each));
+            else
               out << " " << stemOf(module) << "/" << lineOf(each) << "/" << shapeOf(each);
         out << "\n";
       }

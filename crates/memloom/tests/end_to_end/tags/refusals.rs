@@ -6,7 +6,7 @@ use crate::sandbox::Sandbox;
 use crate::trials;
 
 pub fn trials() -> Vec<libtest_mimic::Trial> {
-    trials![programs, metadata, policies_and_options]
+    trials![programs, metadata, a_file_that_does_not_know_a_tag, policies_and_options]
 }
 
 /// A failed compilation, whose errors must be these and no others.
@@ -92,7 +92,20 @@ fn metadata(sandbox: &Sandbox) -> Result<()> {
     for (instruction, error) in cases {
         sandbox
             .write("x.ll", format!("define void @f(ptr %p) {{\n{instruction}\nret void\n}}\n"))?;
-        expect_errors(sandbox, "-w -c --carry=my.level x.ll", &format!("x.ll: error: {error}"))?;
+        expect_errors(
+            sandbox,
+            "-w -c --carry=my.level x.ll",
+            &format!("error: x.ll: in `f`: {error}"),
+        )?;
+    }
+    Ok(())
+}
+
+fn a_file_that_does_not_know_a_tag(sandbox: &Sandbox) -> Result<()> {
+    sandbox.write("x.c", "extern int shared;\nint from_cplusplus(void) { return shared; }\n")?;
+    let error = r#"memloom: error: x.c accesses `shared` without the tag that it has in tags/definition.c; add ML_TAG_EXTERN("shared", shared); behind its declaration"#;
+    for flags in ["--tags", "--policy=duplicate", "--tags -flto --target=x86_64-linux-gnu"] {
+        expect_errors(sandbox, &format!("{flags} tags/definition.c x.c"), error)?;
     }
     Ok(())
 }
