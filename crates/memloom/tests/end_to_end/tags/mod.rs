@@ -251,10 +251,10 @@ fn a_tag_selects_loads_and_stores_of_several_widths(sandbox: &Sandbox) -> Result
 }
 
 fn hooks_see_tags(sandbox: &Sandbox) -> Result<()> {
-    let all = "load in,key 4 5\nstore out 4 6\n";
+    let all = "load in,key 4 5\nstore out 4 6\n\
+        load from 8 1\nstore to 8 1\nload from 4 2\nstore to 4 2\n";
     for (platform, level) in [(Platform::Rv32, "-O0"), (Platform::X86_64, "-O2")] {
-        let arguments =
-            format!("{level} --policy=tags/watch.c --hook-skip=kind:part tags/watched.c");
+        let arguments = format!("{level} --policy=tags/watch.c tags/watched.c");
         let listing = build_and_run(sandbox, platform, &arguments, all)?;
         // The loads that fetch the values for the hooks have no tags.
         listing.expect("work: in,key; out; from; from; from; to; to; to", only_tags)?;
