@@ -49,8 +49,6 @@ void ml_metadata_write(Instruction *instruction, Text kind, const Datum *data, s
   instruction->setMetadata(kind.ref(), MDNode::get(context, operands));
 }
 
-void ml_metadata_remove(Instruction *instruction, Text kind) { instruction->setMetadata(kind.ref(), nullptr); }
-
 void ml_metadata_bearers(BasicBlock *const *blocks, size_t count, Text kind, void *sink, Sink<Value *> add) {
   unsigned number = count ? blocks[0]->getContext().getMDKindID(kind.ref()) : 0;
   for (BasicBlock *block : ArrayRef(blocks, count))

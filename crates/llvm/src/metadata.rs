@@ -26,7 +26,6 @@ struct RawNote {
 unsafe extern "C" {
     fn ml_metadata_read(of: LLVMValueRef, kind: Text, sink: Handle, add: Sink<RawDatum>) -> bool;
     fn ml_metadata_write(of: LLVMValueRef, kind: Text, data: *const RawDatum, count: usize);
-    fn ml_metadata_remove(of: LLVMValueRef, kind: Text);
     fn ml_metadata_bearers(
         blocks: *const LLVMBasicBlockRef,
         count: usize,
@@ -81,11 +80,6 @@ impl<'a> Value<'a> {
         let data: Vec<RawDatum> = data.iter().map(raw).collect();
         // SAFETY: it is an instruction, and LLVM copies the texts.
         unsafe { ml_metadata_write(self.placed(), kind.into(), data.as_ptr(), data.len()) }
-    }
-
-    pub fn remove_metadata(self, kind: &str) {
-        // SAFETY: it is an instruction, and LLVM only reads the name.
-        unsafe { ml_metadata_remove(self.placed(), kind.into()) }
     }
 }
 
