@@ -6,7 +6,9 @@
 
 use super::pin::{self, FIRST_ADDRESS_SPACE};
 use super::{metadata, named, select};
-use memloom_llvm::ir::{Block, Function, InlineAssembly, Module, Opcode, Shape, Type, Value};
+use memloom_llvm::ir::{
+    Block, Builder, Function, InlineAssembly, Module, Opcode, Shape, Type, Value,
+};
 use memloom_plan::{Plan, Platform};
 use memloom_records::tags::Tag;
 use rustc_hash::FxHashSet;
@@ -103,16 +105,18 @@ fn add<'a>(
     let is_volatile = access.is_volatile();
     let [loads, stores] =
         [Opcode::LLVMStore, Opcode::LLVMLoad].map(|it| access.opcode() != Some(it));
+    let mark = |builder: Builder<'a>, text: &str| {
+        let marker = InlineAssembly { text, constraints: "", has_side_effects: true };
+        builder.assembly(marker, module.void_type(), &[])
+    };
+    let mut markers = Vec::new();
     if is_marked {
-        let mark = |builder: memloom_llvm::ir::Builder<'a>, text: &str| {
-            let marker = InlineAssembly { text, constraints: "", has_side_effects: true };
-            builder.assembly(marker, module.void_type(), &[]);
-        };
-        mark(module.build_before(access), &format!("{OPENING}{number}"));
-        mark(module.build_behind(access), CLOSING);
+        markers.push(mark(module.build_before(access), &format!("{OPENING}{number}")));
+        markers.push(mark(module.build_behind(access), CLOSING));
     }
     if is_selected {
-        select::replace(module, plan, access, tags)?;
+        let outcome = select::replace(module, plan, access, tags);
+        outcome.inspect_err(|_| markers.into_iter().for_each(Value::erase))?;
     } else {
         let (plain, to) =
             (access.operands()[operand], module.pointer_type(address_space_of(number)));
