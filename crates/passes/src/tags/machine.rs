@@ -160,7 +160,7 @@ impl<'a> Origins<'a> {
             };
             if is_lost {
                 let cause = if site.is_marked {
-                    "this target makes that atomic access by a call"
+                    super::ATOMIC_CALL
                 } else {
                     "the code generator has replaced its access"
                 };

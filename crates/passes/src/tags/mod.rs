@@ -26,6 +26,8 @@ use memloom_llvm::ir::{Block, Function, Module, Value};
 use memloom_plan::Plan;
 use memloom_records::tags::{Tag, VARIABLES_SECTION, Variables};
 
+const ATOMIC_CALL: &str = "this target makes that atomic access by a call";
+
 pub(crate) fn before_optimisation(module: &mut Module, plan: &Plan) -> Result<(), String> {
     let shared = gather(module, plan, true);
     // memloom's own library names no variable of a program's.

@@ -2,7 +2,7 @@
 //!
 //! This reads clang's unoptimised IR, in which an expression's accesses are the users of its address.
 
-use super::{metadata, pin};
+use super::{ATOMIC_CALL, metadata, named, pin};
 use memloom_llvm::ir::{Kind, Linkage, Module, Opcode, Value};
 use memloom_records::tags::Variables;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -106,7 +106,9 @@ fn mark<'a>(module: &'a Module, name: &str, uses: &[Use<'a>]) {
         (Err(problem), None) => return module.error(&problem),
     };
     for &(access, operand) in uses {
-        if access.is_copy_or_fill() {
+        if let Some(cause) = hidden_access(access, access.operands()[operand]) {
+            access.error(&format!("{} would be lost: {cause}", named(&tags)));
+        } else if access.is_copy_or_fill() {
             pin::add(module, access, operand, &tags);
         } else {
             metadata::add_names(access, &tags);
@@ -174,10 +176,22 @@ fn is_derived(user: Value) -> bool {
         || [THREAD_LOCAL_ADDRESS, FIELD_ANNOTATION, TAGGED].iter().any(|name| calls_to(user, name))
 }
 
-fn uses_in<'a>(user: Value<'a>, pointer: Value<'a>) -> impl Iterator<Item = Use<'a>> {
-    let operands = user.operands();
-    let places = user.address_operands().iter().filter(move |&&at| operands[at] == pointer);
-    places.map(move |&at| (user, at))
+/// Why a call makes an access of the program's through a pointer, where no tag can follow.
+fn hidden_access(call: Value, pointer: Value) -> Option<&'static str> {
+    let callee = call.callee()?.name();
+    if callee.starts_with("__atomic_") {
+        return Some(ATOMIC_CALL);
+    }
+    let is_copied = call.copied_arguments().iter().any(|(original, _)| *original == pointer);
+    is_copied.then_some("the call copies its argument; copy that to a local variable first")
+}
+
+fn uses_in<'a>(user: Value<'a>, pointer: Value<'a>) -> Vec<Use<'a>> {
+    let is_hidden = hidden_access(user, pointer).is_some();
+    let places = user.operands().into_iter().enumerate().filter(|&(at, operand)| {
+        operand == pointer && (is_hidden || user.address_operands().contains(&at))
+    });
+    places.map(|(at, _)| (user, at)).collect()
 }
 
 /// The accesses that name an object.
@@ -201,11 +215,10 @@ fn through_pointers<'a>(name: &str, mut work: Vec<Value<'a>>) -> Vec<Use<'a>> {
     while let Some(pointer) = work.pop() {
         for user in pointer.users() {
             let mut derived = Vec::new();
-            uses.extend(uses_in(user, pointer));
-            let operands = user.operands();
-            let is_address = |at: usize| user.address_operands().contains(&at);
+            let (own, operands) = (uses_in(user, pointer), user.operands());
+            uses.extend(&own);
             match user.kind() {
-                _ if (0..operands.len()).all(|at| operands[at] != pointer || is_address(at)) => {}
+                _ if operands.iter().filter(|&&it| it == pointer).count() == own.len() => {}
                 _ if is_derived(user) => derived.push(user),
                 Kind::Comparison => {}
                 Kind::Address if user.users().all(is_difference) => {}

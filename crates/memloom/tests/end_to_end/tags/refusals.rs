@@ -63,14 +63,18 @@ fn programs(sandbox: &Sandbox) -> Result<()> {
         ),
         (
             r#"void f(_Atomic long long *p) { *ML_TAGGED("a", p) = 1; }"#,
-            "x.c:2:6: error: the tag `a` from x.c:2 would be lost: this target makes that atomic access by a call",
+            "x.c:2:51: error: the tag `a` would be lost: this target makes that atomic access by a call",
         ),
     ];
     for (program, error) in cases {
         sandbox.write("x.c", format!("#include <memloom.h>\n{program}\n"))?;
         expect_errors(sandbox, "-O2 -w -c --policy=tagged-stores --policy=sladdi x.c", error)?;
     }
-    Ok(())
+    let program =
+        r#"struct s { long a[9]; } v ML_TAG("a"); void g(struct s); void f(void) { g(v); }"#;
+    sandbox.write("x.c", format!("#include <memloom.h>\n{program}\n"))?;
+    let error = "x.c:2:73: error: the tag `a` would be lost: the call copies its argument; copy that to a local variable first";
+    expect_errors(sandbox, "--tags --target=x86_64-linux-gnu -c x.c", error)
 }
 
 fn metadata(sandbox: &Sandbox) -> Result<()> {
