@@ -18,8 +18,8 @@ mod sizes;
 mod stamps;
 mod trap_handlers;
 mod user_script;
-mod windows;
 mod variables;
+mod windows;
 
 use crate::architecture::Libraries;
 use crate::cache::Cache;
