@@ -1,7 +1,5 @@
 //! What recording a trace costs on x86-64, against Valgrind's Lackey, and what reading one does.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -112,15 +110,14 @@ fn measure(memloom: &Memloom, workload: &Workload, parent: &Path) -> Result<[f64
         Tool::new("valgrind").args(["--tool=lackey", "--trace-mem=yes", "--log-file=lackey.log"]);
     let (output, lackey_seconds) = timed(lackey.arg(&plain).current_dir(&directory))?;
     output.expect_same_as(&expected)?;
-    let mut lackey_accesses = 0.0;
-    for line in BufReader::new(File::open(&log)?).split(b'\n') {
-        match line?[..] {
-            [b' ', b'L' | b'S', ..] => lackey_accesses += 1.0,
-            [b' ', b'M', ..] => lackey_accesses += 2.0,
-            _ => {}
-        }
-    }
+    // A line with M stands for a load and a store.
+    let lines = |start: &str| -> Result<f64> {
+        let grep = Tool::new("grep").env("LC_ALL", "C").args(["--count", start]).arg(&log);
+        Ok(grep.run()?.stdout.trim().parse()?)
+    };
+    let lackey_accesses = lines("^ [LSM]")? + lines("^ M")?;
     std::fs::remove_file(log)?;
+    eprintln!("  {seconds:.3} s against {lackey_seconds:.1} s, at {bytes:.2} bytes per access");
     Ok([
         accesses / 1e6,
         lackey_accesses / 1e6,

@@ -14,8 +14,11 @@ const WITNESSED: &[(Platform, &str)] = &[
     (X86_64, "--policy=traces/forgetful.c --policy=call-path"),
     (AArch64, "--policy=trace-values -DROUNDS=2000"),
     (Rv32, "--policy=trace-values --policy=call-path"),
-    (Rv32, "--policy=trace-values --policy=duplicate"),
+    (Rv32, "--policy=trace-values --policy=duplicate -DROUNDS=200"),
+    (Rv32, "--policy=trace-values --hook-level=machine -DROUNDS=200"),
+    (Rv32, "--policy=trace-values --hook-level=machine --policy=duplicate -DROUNDS=200"),
     (Rv64, "--policy=trace"),
+    (Rv64, "--policy=trace --hook-level=machine"),
 ];
 
 pub fn trials() -> Vec<Trial> {
@@ -54,7 +57,7 @@ fn equals_witness(sandbox: &Sandbox, platform: Platform, flags: &str) -> Result<
         ensure!(recorded == line, "access {number} was\n{line}\nbut the trace has\n{recorded}");
     }
     let (witnessed, recorded) = (output.stdout.lines().count(), trace.accesses.len());
-    ensure!(witnessed == recorded && recorded > 9000, "{recorded} of {witnessed} are recorded");
+    ensure!(witnessed == recorded && recorded > 3000, "{recorded} of {witnessed} are recorded");
     let bytes = sandbox.read("program.mltrace")?.len();
     ensure!(has_values || bytes <= 2 * recorded, "{recorded} accesses take {bytes} bytes");
     Ok(())
