@@ -83,7 +83,7 @@ static void known_answer_test(void) {
   exchange();
 
   static char response[10000] = "count = 0\n";
-  char *end = append_field(response + strlen(response), "seed", seed, sizeof seed);
+  char *end = append_field(strchr(response, '\n') + 1, "seed", seed, sizeof seed);
   end = append_field(end, "pk", public_key, sizeof public_key);
   end = append_field(end, "sk", secret_key, sizeof secret_key);
   end = append_field(end, "ct", ciphertext, sizeof ciphertext);

@@ -15,17 +15,19 @@ const TURNS: usize = 7;
 #[derive(Clone, Copy)]
 enum Hook {
     None,
-    Memloom,
+    /// A policy, by its file.
+    Memloom(&'static str),
     Coverage,
 }
 
 /// With whether it is built with full LTO.
-const VARIANTS: [(&str, Hook, bool); 5] = [
+const VARIANTS: [(&str, Hook, bool); 6] = [
     ("plain", Hook::None, false),
-    ("memloom", Hook::Memloom, false),
-    ("memloom, LTO", Hook::Memloom, true),
+    ("memloom", Hook::Memloom("policy.c"), false),
+    ("memloom, LTO", Hook::Memloom("policy.c"), true),
     ("SanCov", Hook::Coverage, false),
     ("SanCov, LTO", Hook::Coverage, true),
+    ("one store", Hook::Memloom("floor.c"), false),
 ];
 
 #[derive(Clone, Copy)]
@@ -52,11 +54,14 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
         mean
     };
     add("plain, ms", &|row| 1e3 * row[0].seconds);
-    let [own, own_with_lto, coverage, coverage_with_lto] =
-        [1, 2, 3, 4].map(|at| add(VARIANTS[at].0, &|row| row[at].seconds / row[0].seconds));
-    add("hook calls, memloom to SanCov", &|row| row[1].accesses / row[3].accesses);
+    let [own, own_with_lto, coverage, coverage_with_lto, _] =
+        [1, 2, 3, 4, 5].map(|at| add(VARIANTS[at].0, &|row| row[at].seconds / row[0].seconds));
+    add("count, memloom", &|row| row[1].accesses / row[3].accesses);
+    add("count, SanCov LTO", &|row| row[4].accesses / row[3].accesses);
     println!("\n{}", markdown(&columns));
     println!("CPU time as a ratio to the plain build's, of the best round in {TURNS} turns.");
+    println!("The ring's counts are ratios to SanCov's. \"One store\" is a hook that only stores");
+    println!("the address in one place, so no ring can be faster.");
     for (name, ratio) in [("Without", own), ("With", own_with_lto)] {
         println!(
             "{name} LTO, memloom is {:.2} times as fast as SanCov, and adds {:.2} of the time that SanCov with LTO adds.",
@@ -87,7 +92,7 @@ fn build(
     flags.extend([object("repeat.c", None)?, "-Wl,--wrap=main".to_owned()]);
     match hook {
         Hook::None => {}
-        Hook::Memloom => flags.push(format!("--policy={}", sources.join("policy.c").display())),
+        Hook::Memloom(file) => flags.push(format!("--policy={}", sources.join(file).display())),
         Hook::Coverage => flags.extend([
             object("coverage.c", lto)?,
             "-fsanitize-coverage=func,trace-loads,trace-stores".to_owned(),

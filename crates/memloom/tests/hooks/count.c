@@ -1,7 +1,10 @@
 /* Counts in variables that can stay in registers. */
 #include <memloom.h>
 
-static unsigned long loads, stores;
+#ifndef QUALIFIER
+#define QUALIFIER
+#endif
+static QUALIFIER unsigned long loads, stores;
 
 void ml_on_load(const void *address, size_t size, uint64_t value, const ml_site *site) { loads++; }
 void ml_on_store(const void *address, size_t size, uint64_t value, const ml_site *site) { stores++; }

@@ -18,7 +18,8 @@ int last;
 static sigjmp_buf back;
 
 static void on_fault(int) {
-  assert(take_stores() == 1001);
+  /* The faulting store may not have been counted in memory yet, but the loop's have. */
+  assert(take_stores() - 1000 <= 1);
   walk(&ring, 4, &last);
   siglongjmp(back, 1);
 }

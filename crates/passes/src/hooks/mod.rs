@@ -57,7 +57,7 @@ pub fn before_code_generation(module: &mut Module, plan: &Plan) -> Result<(), St
     forget_effects(module);
     inlined.iter().for_each(|hook| module.inline_calls_to(hook));
     for name in &optimised {
-        module.function(name).inspect(|&it| state::read_from_registers(module, it, &variables));
+        module.function(name).inspect(|&it| state::keep_in_registers(module, it, &variables));
         module.run_passes_on(name, "mem2reg,instsimplify,early-cse,adce")?;
     }
     module.run_passes("globaldce")

@@ -1,14 +1,15 @@
 //! Keeps a policy's busiest variables in registers.
 //!
 //! A static variable whose address is never taken cannot be changed by the program's accesses, but
-//! LLVM no longer knows that once the hook is inlined in another file. So each function gets a copy
-//! from which inlined hooks read. Their writes go to both, so memory is right at every moment: for a
-//! fault handler, after a `longjmp` or an exception, and in a debugger. The copy is read afresh
-//! wherever other code may have run: behind a call, and an atomic or volatile access.
+//! LLVM no longer knows that once the hook is inlined in another file. So each function works on a
+//! copy, which goes back to memory before other code may run (at a call, a return, and an atomic
+//! or volatile access) and is read afresh behind that. It also goes back in each round of a loop,
+//! which costs next to nothing, so a signal handler finds memory at most one round behind.
 
 use super::report::Place;
 use memloom_llvm::ir::{Block, Function, Global, Kind, Module, Opcode, Symbol, Value};
 use memloom_plan::Plan;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// More would push the program's own values out of their registers.
 const VARIABLE_LIMIT: usize = 3;
@@ -71,50 +72,103 @@ pub fn hot_variables(module: &Module, plan: &Plan, hooks: &[String]) -> Vec<Stri
 }
 
 fn lets_other_code_run(instruction: Value) -> bool {
-    // An intrinsic calls nothing that is hooked.
-    instruction.is_call() && !instruction.called_function().is_some_and(Function::is_intrinsic)
+    // An intrinsic calls nothing that is hooked, but a few transfer control.
+    let stays_here = |callee: Function| {
+        let name = callee.value().name();
+        callee.is_intrinsic() && !name.contains("trap") && !name.starts_with("llvm.eh.")
+    };
+    instruction.is_call() && !instruction.called_function().is_some_and(stays_here)
         || instruction.is_volatile()
         || instruction.is_atomic()
         || instruction.opcode() == Some(Opcode::LLVMFence)
-        || instruction.callee().is_some_and(|callee| callee.name() == "llvm.eh.sjlj.setjmp")
 }
 
-/// Leaves local variables for `mem2reg`, and loads of which most are dead.
-pub fn read_from_registers<'a>(module: &'a Module, function: Function<'a>, variables: &[String]) {
-    let all: Vec<Value> = function.instructions().collect();
-    let Some(&start) = all.first() else { return };
-    let mut refreshes = vec![start];
-    for &instruction in all.iter().filter(|&&each| lets_other_code_run(each)) {
-        let successors = instruction.block().map(Block::successors).unwrap_or_default();
-        match instruction.next() {
-            Some(next) => refreshes.push(next),
-            None => refreshes.extend(successors.into_iter().filter_map(Block::first_place)),
-        }
-    }
-    let mut replaced = Vec::new();
-    for global in variables.iter().filter_map(|name| module.global(name)) {
-        let of = global.value_type();
-        let accesses: Vec<Value> =
-            all.iter().copied().filter(|&each| accessed(each) == Some(global)).collect();
-        let Some(alignment) = accesses.iter().filter_map(|each| each.alignment()).min() else {
-            continue;
-        };
-        let copy = module.build_before(start).allocate(of);
-        for &next in &refreshes {
-            let place = Place::before(module, next);
-            let current = place.builder().load(of, place.address_of(global), alignment);
-            place.builder().store(current, copy, alignment);
-        }
-        for access in accesses {
-            let builder = module.build_before(access);
-            match access.kind() {
-                Kind::Store { value, .. } => _ = builder.store(value, copy, alignment),
-                _ => replaced.push((access, builder.load(of, copy, alignment))),
+/// The blocks that a jump backwards leads to, by a walk in depth.
+fn loop_starts(function: Function) -> FxHashSet<Block> {
+    let (mut starts, mut is_open) = (FxHashSet::default(), FxHashMap::default());
+    let mut work: Vec<_> = function.blocks().take(1).map(|entry| (entry, true)).collect();
+    while let Some((block, is_entered)) = work.pop() {
+        match (is_entered, is_open.get(&block)) {
+            (false, _) => _ = is_open.insert(block, false),
+            (true, Some(true)) => _ = starts.insert(block),
+            (true, Some(false)) => {}
+            (true, None) => {
+                is_open.insert(block, true);
+                work.push((block, false));
+                work.extend(block.successors().into_iter().map(|next| (next, true)));
             }
         }
     }
-    for (load, from_copy) in replaced {
-        load.replace_uses_with(from_copy);
-        load.erase();
+    starts
+}
+
+/// The instructions before which the copy goes back to memory. A write is put off only along
+/// paths that all have one, so no write is invented that another thread could mind.
+fn write_backs<'a>(function: Function<'a>, stores: &FxHashSet<Value<'a>>) -> Vec<Value<'a>> {
+    // Whether a write is pending at the end of the block, and where one is due within it.
+    let walk = |block: Block<'a>, mut is_pending: bool| {
+        let mut due = Vec::new();
+        for instruction in block.instructions() {
+            if stores.contains(&instruction) {
+                is_pending = true;
+            } else if is_pending && lets_other_code_run(instruction) {
+                due.push(instruction);
+                is_pending = false;
+            }
+        }
+        (is_pending, due)
+    };
+    // The blocks that start with memory up to date.
+    let mut current = loop_starts(function);
+    current.extend(function.blocks().take(1));
+    let mut work: Vec<Block> = function.blocks().collect();
+    while let Some(block) = work.pop() {
+        if !walk(block, !current.contains(&block)).0 {
+            work.extend(block.successors().into_iter().filter(|&next| current.insert(next)));
+        }
     }
+    let places = function.blocks().flat_map(|block| {
+        let ((is_pending, mut due), successors) =
+            (walk(block, !current.contains(&block)), block.successors());
+        let is_due = successors.is_empty() || successors.iter().any(|next| current.contains(next));
+        due.extend(block.terminator().filter(|_| is_pending && is_due));
+        due
+    });
+    places.collect()
+}
+
+/// Leaves local variables for `mem2reg`, and loads of which most are dead.
+pub fn keep_in_registers<'a>(module: &'a Module, function: Function<'a>, variables: &[String]) {
+    for global in variables.iter().filter_map(|name| module.global(name)) {
+        keep_in_register(module, function, global);
+    }
+}
+
+fn keep_in_register<'a>(module: &'a Module, function: Function<'a>, global: Global<'a>) {
+    let (of, all) = (global.value_type(), function.instructions().collect::<Vec<_>>());
+    let accesses = || all.iter().copied().filter(|&each| accessed(each) == Some(global));
+    let Some(alignment) = accesses().filter_map(Value::alignment).min() else { return };
+    let (stores, loads): (Vec<Value>, Vec<Value>) =
+        accesses().partition(|each| each.opcode() == Some(Opcode::LLVMStore));
+    let mut refreshes = vec![all[0]];
+    for &instruction in all.iter().filter(|&&each| lets_other_code_run(each)) {
+        let successors = || instruction.block().into_iter().flat_map(Block::successors);
+        match instruction.next() {
+            Some(next) => refreshes.push(next),
+            None => refreshes.extend(successors().filter_map(Block::first_place)),
+        }
+    }
+    let write_backs = write_backs(function, &stores.iter().copied().collect());
+
+    let copy = module.build_before(all[0]).allocate(of);
+    for (places, is_refresh) in [(refreshes, true), (write_backs, false)] {
+        for next in places {
+            let place = Place::before(module, next);
+            let (builder, own) = (place.builder(), place.address_of(global));
+            let (to, from) = if is_refresh { (copy, own) } else { (own, copy) };
+            builder.store(builder.load(of, from, alignment), to, alignment);
+        }
+    }
+    loads.into_iter().for_each(|load| load.set_operand(0, copy));
+    stores.into_iter().for_each(|store| store.set_operand(1, copy));
 }

@@ -2,7 +2,7 @@
 
 mod sites;
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, memloom};
 use crate::{trial, trials};
 use anyhow::{Context, Result, ensure};
 use libtest_mimic::Trial;
@@ -17,6 +17,7 @@ pub fn trials() -> Vec<Trial> {
         the_model_notices_an_access_that_is_not_reported,
         hooks_are_inlined_and_unused_arguments_cost_nothing,
         state_is_read_once_in_a_loop,
+        state_in_registers_counts_as_state_in_memory_does,
         an_unknown_intrinsic_is_refused,
     ];
     all.extend(sites::trials());
@@ -74,17 +75,24 @@ fn the_model_predicts_each_kind_of_access(sandbox: &Sandbox, platform: Platform)
     model(sandbox, platform, "cc -Os -fno-builtin hooks/own_memcpy.c")
 }
 
+fn run_workload(
+    sandbox: &Sandbox,
+    platform: Platform,
+    name: &str,
+    policy: &str,
+    more: &[&str],
+) -> Result<Output> {
+    let policy = format!("--policy={}", sandbox.path(policy).display());
+    let flags = [platform.flags(), &["-O2", "-Qunused-arguments", &policy], more].concat();
+    let build = Workload::named(name)?.build(&memloom(), &flags, &sandbox.path("out"))?;
+    platform.run(build.program).succeed()
+}
+
 fn the_model_predicts_a_real_program(sandbox: &Sandbox, platform: Platform) -> Result<()> {
-    let policy = format!("--policy={}", sandbox.path("hooks/model.c").display());
     // Its AES reads variables that it has not set, where spills have been.
-    let own = ["-O2", "-Qunused-arguments", "-ftrivial-auto-var-init=pattern", &policy];
-    let flags = [platform.flags(), &own].concat();
-    let build = Workload::named("ml-kem")?.build(
-        &crate::sandbox::memloom(),
-        &flags,
-        &sandbox.path("out"),
-    )?;
-    expect_predictions(&platform.run(build.program).succeed()?, 1_000_000)
+    let flags = ["-ftrivial-auto-var-init=pattern"];
+    let output = run_workload(sandbox, platform, "ml-kem", "hooks/model.c", &flags)?;
+    expect_predictions(&output, 1_000_000)
 }
 
 fn the_model_predicts_x86_intrinsics(sandbox: &Sandbox) -> Result<()> {
@@ -197,6 +205,21 @@ fn state_is_read_once_in_a_loop(sandbox: &Sandbox) -> Result<()> {
     let count = |mnemonic| body.matches(mnemonic).count();
     ensure!((count("\tlw\t"), count("\tsw\t")) == (1, 3), "the loop is\n{body}");
     Ok(())
+}
+
+fn state_in_registers_counts_as_state_in_memory_does(sandbox: &Sandbox) -> Result<()> {
+    let report = r#"
+        #include <stdio.h>
+        __attribute__((destructor)) static void report(void) { printf("%lu %lu\n", loads, stores); }
+    "#;
+    let count = |name: &str, qualifier: &str| {
+        let text = format!("#define QUALIFIER {qualifier}\n#include \"hooks/count.c\"{report}");
+        sandbox.write(name, text)?;
+        run_workload(sandbox, Platform::X86_64, "littlefs", name, &[])
+    };
+    let (fast, slow) = (count("fast.c", "")?, count("slow.c", "volatile")?);
+    ensure!(fast.stdout.lines().last().is_some_and(|counts| counts.len() > 12), "{fast}");
+    fast.expect_same_as(&slow)
 }
 
 fn an_unknown_intrinsic_is_refused(sandbox: &Sandbox) -> Result<()> {
