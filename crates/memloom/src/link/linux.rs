@@ -4,7 +4,8 @@ use super::{stamps, windows};
 use crate::plan::Prepared;
 use crate::tools::{self, joined};
 use anyhow::Result;
-use object::{Object, ObjectSymbol};
+use object::{Object, ObjectSymbol, SymbolKind, SymbolScope};
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -21,6 +22,7 @@ pub fn link(prepared: &Prepared, arguments: Vec<OsString>) -> Result<()> {
             stamps::check(stamp.as_ref(), &crate::read(path)?, &path.display())?;
         }
     }
+    let mut shared = Vec::new();
     if !arguments.iter().any(|argument| argument == "-r" || argument == "--relocatable") {
         let mut added: Vec<OsString> = prepared.for_linker.iter().map(OsString::from).collect();
         for path in &prepared.objects {
@@ -30,6 +32,10 @@ pub fn link(prepared: &Prepared, arguments: Vec<OsString>) -> Result<()> {
             let object = object::File::parse(&*contents)?;
             for symbol in object.symbols().filter(|it| it.is_global() && !it.is_undefined()) {
                 added.push(format!("--export-dynamic-symbol={}", symbol.name()?).into());
+                let is_state = matches!(symbol.kind(), SymbolKind::Data | SymbolKind::Tls);
+                if is_state && symbol.scope() == SymbolScope::Dynamic {
+                    shared.push(symbol.name()?.to_owned());
+                }
             }
         }
         // Before the C library and the files that end the lists of constructors and of frames.
@@ -47,5 +53,22 @@ pub fn link(prepared: &Prepared, arguments: Vec<OsString>) -> Result<()> {
     stamps::check(stamp.as_ref(), &program, &output.display())
         .and_then(|()| windows::check(&program))
         .and_then(|()| super::variables::check(&program))
-        .inspect_err(|_| drop(std::fs::remove_file(&output)))
+        .inspect_err(|_| drop(std::fs::remove_file(&output)))?;
+    if arguments.iter().any(|argument| argument == "-shared") {
+        warn_of_hidden_state(&program, &output, &shared)?;
+    }
+    Ok(())
+}
+
+/// A version script overrides the options that export the policies' variables.
+fn warn_of_hidden_state(library: &[u8], path: &Path, variables: &[String]) -> Result<()> {
+    let library = object::File::parse(library)?;
+    let exported: HashSet<_> = library.dynamic_symbols().filter_map(|it| it.name().ok()).collect();
+    if let Some(name) = variables.iter().find(|name| !exported.contains(name.as_str())) {
+        eprintln!(
+            "memloom: warning: {} hides `{name}`, so it has its own copy of a policy's state; list `__ml_*`, `__memloom_*` and the policy's own global names as global in the version script",
+            path.display()
+        );
+    }
+    Ok(())
 }

@@ -17,7 +17,8 @@ int main(void) {
 
   svbool_t first = svwhilelt_b32(0, OPAQUE(3));
   svst1(first, &AT(uint32_t, 0), svld1(first, &AT(uint32_t, 512))), EXPECT("r512+12 w0+12");
-  svst2(first, &AT(uint32_t, 0), svld2(first, &AT(uint32_t, 600))), EXPECT("r600+24 w0+24");
+  svuint32x2_t pair = svld2(first, &AT(uint32_t, 600));
+  svst2(first, &AT(uint32_t, 0), pair), EXPECT("r600+24 w0+24");
   svstnt1(first, &AT(uint32_t, 0), svldnt1(first, &AT(uint32_t, 700))), EXPECT("r700+12 w0+12");
   AT(svuint8_t, 0) = svadd_x(svptrue_b8(), AT(svuint8_t, 512), 1);
   char whole[32];

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 
 typedef void copy(void *to, void *from), copy_some(void *to, void *from, int which);
-copy odd_sizes, aggregate, inline_ranges, by_value;
+copy odd_sizes, aggregate, long_array, inline_ranges, by_value;
 copy_some masked, scattered, packed, predicated;
 void undefined(void *to), wrapping(void *object), pattern(void *to, int count);
 void *relative(void *table, int offset);
@@ -32,6 +32,7 @@ int main(void) {
   void *to = arena, *from = arena + 128;
   odd_sizes(to, from), EXPECT("r128+3 w0+3 w8+15 w24+1");
   aggregate(to, from), EXPECT("r128+1 r132+11 w0+1 w4+11");
+  long_array(to, from), EXPECT("r128+70 w0+70");
   undefined(to), EXPECT("w0+8");
   masked(to, from, 0), EXPECT("");
   masked(to, from, 0xd), EXPECT("r128+4 r136+8 w0+4 w8+8");

@@ -18,6 +18,12 @@ define void @aggregate(ptr %to, ptr %from) {
   ret void
 }
 
+define void @long_array(ptr %to, ptr %from) {
+  %value = load volatile [35 x i16], ptr %from
+  store [35 x i16] %value, ptr %to
+  ret void
+}
+
 define void @undefined(ptr %to) {
   store <2 x i32> <i32 7, i32 poison>, ptr %to, align 4
   ret void

@@ -125,9 +125,7 @@ impl<'a> Access<'_, 'a> {
 
     pub fn refuse(&mut self, what: &str) {
         if self.is_wanted() {
-            self.instruction.error(&format!(
-                "hooks cannot report {what}; to go without, mark the function ML_UNHOOKED, or use --hook-skip"
-            ));
+            self.before().refuse(what);
         }
     }
 

@@ -20,7 +20,8 @@ fn pieces(length: u64) -> impl Iterator<Item = (u64, u64)> {
 
 pub fn is_one_piece(module: &Module, of: Type) -> bool {
     match of.shape() {
-        Shape::Struct(_) | Shape::Array { .. } | Shape::Vector { is_scalable: true, .. } => false,
+        Shape::Struct(_) | Shape::Array { .. } | Shape::Other => false,
+        Shape::Vector { is_scalable: true, .. } => false,
         _ => matches!(module.store_size(of), 1 | 2 | 4 | 8),
     }
 }
@@ -29,20 +30,35 @@ impl<'a> Place<'a> {
     /// A value that was loaded from an address or is stored there. Padding in it is not accessed.
     pub fn report_value(self, site: &Site<'a>, address: Value<'a>, value: Value<'a>) {
         let (module, of) = (self.module, value.type_of());
-        let part = |index: usize, offset: u64| {
-            let part = self.builder().extract(value, index as u32);
-            self.report_value(site, self.offset(address, offset), part);
+        let part = |index: usize, offset: Value<'a>| {
+            let builder = self.builder();
+            let (part, address) =
+                (builder.extract(value, index as u32), builder.offset(address, offset));
+            self.report_value(site, address, part);
         };
         match of.shape() {
             Shape::Struct(fields) => {
-                (0..fields.len()).for_each(|index| part(index, module.field_offset(of, index)))
+                // If one field is scalable, all are of that type.
+                let offset = |index: usize| match fields[0].shape() {
+                    Shape::Vector { element, length, is_scalable: true } => {
+                        self.scaled(index as u64 * module.stride_of(element.vector(length)))
+                    }
+                    _ => self.word(module.field_offset(of, index)),
+                };
+                (0..fields.len()).for_each(|index| part(index, offset(index)))
             }
-            Shape::Array { element, length } => (0..length)
-                .for_each(|index| part(index as usize, index * module.stride_of(element))),
+            Shape::Array { element, length }
+                if !is_one_piece(module, element) || module.store_size(of) <= REGISTER_LIMIT =>
+            {
+                (0..length).for_each(|index| {
+                    part(index as usize, self.word(index * module.stride_of(element)))
+                })
+            }
             Shape::Vector { element, length, is_scalable: true } => {
                 let bytes = self.scaled(module.store_size(element.vector(length)));
                 self.report_through_memory(site, address, value, bytes);
             }
+            Shape::Other => self.refuse("an access of a type that only its target knows"),
             _ if module.store_size(of) > REGISTER_LIMIT => {
                 self.report_through_memory(site, address, value, self.word(module.store_size(of)))
             }

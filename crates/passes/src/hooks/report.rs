@@ -130,6 +130,12 @@ impl<'a> Place<'a> {
         Self { module, access, next: access.make_place_behind() }
     }
 
+    pub fn refuse(self, what: &str) {
+        self.access.error(&format!(
+            "hooks cannot report {what}; to go without, mark the function ML_UNHOOKED, or use --hook-skip"
+        ));
+    }
+
     /// A pointer to the same bytes, without a tag.
     pub fn plain(self, pointer: Value<'a>) -> Value<'a> {
         match pointer.type_of().shape() {

@@ -18,6 +18,7 @@ pub fn trials() -> Vec<Trial> {
         hooks_are_inlined_and_unused_arguments_cost_nothing,
         state_is_read_once_in_a_loop,
         state_in_registers_counts_as_state_in_memory_does,
+        a_library_that_hides_the_state_gets_a_warning,
         an_unknown_intrinsic_is_refused,
     ];
     all.extend(sites::trials());
@@ -220,6 +221,20 @@ fn state_in_registers_counts_as_state_in_memory_does(sandbox: &Sandbox) -> Resul
     let (fast, slow) = (count("fast.c", "")?, count("slow.c", "volatile")?);
     ensure!(fast.stdout.lines().last().is_some_and(|counts| counts.len() > 12), "{fast}");
     fast.expect_same_as(&slow)
+}
+
+fn a_library_that_hides_the_state_gets_a_warning(sandbox: &Sandbox) -> Result<()> {
+    for (names, is_hidden) in [("walk;", true), ("walk; __ml_*;", false)] {
+        sandbox.write("exports", format!("{{ global: {names} local: *; }};"))?;
+        let line =
+            "cc --target=x86_64-linux-gnu -fPIC -shared --policy=hooks/count.c hooks/chain.c";
+        let output = sandbox.run(&format!("{line} -Wl,--version-script=exports"))?;
+        ensure!(
+            output.stderr.contains("its own copy of a policy's state") == is_hidden,
+            "{output}"
+        );
+    }
+    Ok(())
 }
 
 fn an_unknown_intrinsic_is_refused(sandbox: &Sandbox) -> Result<()> {
