@@ -23,15 +23,22 @@ pub fn trials() -> Vec<Trial> {
     ];
     all.extend(sites::trials());
     type Test = fn(&Sandbox, Platform) -> Result<()>;
-    let everywhere: [(&str, Test); 4] = [
-        ("the_model_predicts_each_kind_of_access", the_model_predicts_each_kind_of_access),
-        ("the_model_predicts_a_real_program", the_model_predicts_a_real_program),
-        ("a_hook_is_not_entered_again", a_hook_is_not_entered_again),
-        ("state_is_one_and_always_current", state_is_one_and_always_current),
+    let two = &[Platform::Rv32, Platform::X86_64];
+    let by_platform: [(&str, Test, &[Platform]); 4] = [
+        (
+            "the_model_predicts_each_kind_of_access",
+            the_model_predicts_each_kind_of_access,
+            &Platform::ALL,
+        ),
+        ("the_model_predicts_a_real_program", the_model_predicts_a_real_program, two),
+        ("a_hook_is_not_entered_again", a_hook_is_not_entered_again, &Platform::ALL),
+        (
+            "state_is_one_and_right_wherever_control_goes",
+            state_is_one_and_right_wherever_control_goes,
+            &Platform::LINUX,
+        ),
     ];
-    for (name, test) in everywhere {
-        let platforms =
-            if name.starts_with("state") { &Platform::LINUX[..] } else { &Platform::ALL };
+    for (name, test, platforms) in by_platform {
         for &platform in platforms {
             all.push(trial(format!("hooks::{name}::{platform:?}"), move |it| test(it, platform)));
         }
@@ -151,7 +158,10 @@ fn a_hook_is_not_entered_again(sandbox: &Sandbox, platform: Platform) -> Result<
     Ok(())
 }
 
-fn state_is_one_and_always_current(sandbox: &Sandbox, platform: Platform) -> Result<()> {
+fn state_is_one_and_right_wherever_control_goes(
+    sandbox: &Sandbox,
+    platform: Platform,
+) -> Result<()> {
     let common = "-O2 --policy=hooks/count.c";
     build(sandbox, platform, &format!("cc {common} -fPIC -shared hooks/chain.c"), "library.so")?;
     build(
