@@ -4,10 +4,12 @@
 #include "llvm/Analysis/InlineCost.h"
 #include "llvm/Analysis/LoopInfo.h"
 #include "llvm/Analysis/OptimizationRemarkEmitter.h"
-#include "llvm/Analysis/ScalarEvolution.h"
+#include "llvm/Analysis/ScalarEvolutionExpressions.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/IR/Dominators.h"
+#include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/Module.h"
+#include "llvm/Transforms/Utils/BasicBlockUtils.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 #include "llvm/Transforms/Utils/UnrollLoop.h"
 
@@ -36,6 +38,31 @@ struct Analyses {
         evolution(function, functions, assumptions, dominators, loops) {}
 };
 
+// Unrolling leaves the rest of the last round in place behind the exit that it must take, as code
+// that only seems to run. A counter makes that exit's condition a constant.
+void countRounds(Loop *loop, Analyses &all) {
+  const SCEV *bound = all.evolution.getConstantMaxBackedgeTakenCount(loop);
+  SmallVector<BasicBlock *> exiting;
+  loop->getExitingBlocks(exiting);
+  for (BasicBlock *block : exiting) {
+    auto *exit = dyn_cast<BranchInst>(block->getTerminator());
+    auto *own = dyn_cast<SCEVConstant>(all.evolution.getExitCount(loop, block, ScalarEvolution::ConstantMaximum));
+    if (!exit || !own || !APInt::isSameValue(own->getAPInt(), cast<SCEVConstant>(bound)->getAPInt()))
+      continue;
+    IRBuilder<> builder(loop->getHeader(), loop->getHeader()->begin());
+    PHINode *round = builder.CreatePHI(builder.getInt64Ty(), 2);
+    builder.SetInsertPoint(loop->getLoopLatch()->getTerminator());
+    round->addIncoming(builder.getInt64(0), loop->getLoopPreheader());
+    round->addIncoming(builder.CreateAdd(round, builder.getInt64(1)), loop->getLoopLatch());
+    builder.SetInsertPoint(exit);
+    Value *last = builder.getInt64(own->getAPInt().getZExtValue()), *condition = exit->getCondition();
+    exit->setCondition(loop->contains(exit->getSuccessor(0))
+                           ? builder.CreateLogicalAnd(builder.CreateICmpNE(round, last), condition)
+                           : builder.CreateLogicalOr(builder.CreateICmpEQ(round, last), condition));
+    return all.evolution.forgetLoop(loop);
+  }
+}
+
 } // namespace
 
 extern "C" {
@@ -59,12 +86,23 @@ bool ml_function_unroll(Function *function, const size_t *chosen, size_t count) 
   auto loops = all.loops.getLoopsInPreorder();
   bool hasChanged = false;
   for (size_t index : ArrayRef(chosen, count)) {
+    Loop *loop = loops[index];
+    if (!all.evolution.getSmallConstantMaxTripCount(loop) || !loop->isLoopSimplifyForm() ||
+        !loop->isRecursivelyLCSSAForm(all.dominators, all.loops))
+      continue;
+    // LLVM unrolls no loop that ends in a switch, or in a branch that stays inside it.
+    if (loop->getLoopLatch()->getTerminator()->getNumSuccessors() > 1)
+      SplitBlockPredecessors(loop->getHeader(), loop->getLoopLatch(), "", &all.dominators, &all.loops, nullptr,
+                             true);
+    all.evolution.forgetLoop(loop);
+    if (all.evolution.getSmallConstantMaxTripCount(loop))
+      countRounds(loop, all);
     UnrollLoopOptions options{};
-    options.Count = all.evolution.getSmallConstantMaxTripCount(loops[index]);
+    options.Count = all.evolution.getSmallConstantMaxTripCount(loop);
     options.Force = true;
-    if (options.Count && loops[index]->isRecursivelyLCSSAForm(all.dominators, all.loops))
-      hasChanged |= UnrollLoop(loops[index], options, &all.loops, &all.evolution, &all.dominators,
-                               &all.assumptions, &costs, &remarks, true) != LoopUnrollResult::Unmodified;
+    hasChanged |= options.Count &&
+                  UnrollLoop(loop, options, &all.loops, &all.evolution, &all.dominators, &all.assumptions,
+                             &costs, &remarks, true) == LoopUnrollResult::FullyUnrolled;
   }
   return hasChanged;
 }

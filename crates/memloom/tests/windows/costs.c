@@ -19,6 +19,11 @@ void dead_writes_go(cell value, WINDOW, int choice) {
     p->a = 1;
 }
 void neighbours(WINDOW) { p->a = 0, p->b = 0, p->c = 0, p->d = 0; }
+void only_the_inner_loop_goes(WINDOW) {
+  for (int round = 0; round < 50; round++)
+    for (int i = 0; i < 2; i++)
+      (&p->a)[i] *= p->c + round;
+}
 void loop(WINDOW, cell *from, cell *end) {
   do
     p->a += *from * p->b;

@@ -44,6 +44,10 @@ NOINLINE static int32_t indices(WINDOW, int chosen) {
       p->words[i + j] ^= j;
   for (int i = 0; i < chosen && i < 10; i++)
     p->words[i]++;
+  /* The last round of the first loop never reaches its body, which would be outside the window. */
+  for (unsigned i = 0; i < (chosen & 3u); i++)
+    for (int j = 0; j < 2; j++)
+      p->words[7 + i] += OPAQUE(j);
   each(p->words, 10, twice);
   int32_t *at;
   switch (chosen) {
@@ -52,7 +56,7 @@ NOINLINE static int32_t indices(WINDOW, int chosen) {
   case 2: at = &p->words[5]; break;
   default: at = p->words + (chosen > 5 ? 6 : 1);
   }
-  return ++*at + at[1] + total((struct span){p->words + 2, 6});
+  return ++*at + at[1] + (at - p->words) * !memcmp(p->words, p->words + 1, 4) + (p->words + 9 - at) + total((struct span){p->words + 2, 6});
 }
 
 NOINLINE static int types(WINDOW, const char *text) {

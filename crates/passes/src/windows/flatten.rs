@@ -7,7 +7,7 @@ use super::places::{Access, Places, alternatives};
 use super::refusal::{self, Cause, Problem};
 use super::roots::Roots;
 use super::{closure, named, run_passes};
-use memloom_llvm::ir::{Block, Function, Kind, Linkage, Module, Opcode, Value};
+use memloom_llvm::ir::{Function, Kind, Linkage, Module, Opcode, Predicate, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::HashSet;
 
@@ -65,6 +65,7 @@ pub fn run(
         let mut size = usize::MAX;
         loop {
             forward_results(named(module, name));
+            invert_comparisons(module, named(module, name));
             run_passes(module, name, SIMPLIFY)?;
             let smaller = named(module, name).instructions().count();
             if std::mem::replace(&mut size, smaller) <= smaller {
@@ -98,6 +99,36 @@ fn forward_results(function: Function) {
     }
 }
 
+/// LLVM finds no bound for a loop whose condition is a negation, as that of an iterator often is.
+fn invert_comparisons<'a>(module: &'a Module, function: Function<'a>) {
+    use Predicate::*;
+    const OPPOSITES: [[Predicate; 2]; 5] = [
+        [LLVMIntEQ, LLVMIntNE],
+        [LLVMIntULT, LLVMIntUGE],
+        [LLVMIntUGT, LLVMIntULE],
+        [LLVMIntSLT, LLVMIntSGE],
+        [LLVMIntSGT, LLVMIntSLE],
+    ];
+    let negated = |value: Value<'a>| match (value.opcode()?, &value.operands()[..]) {
+        (Opcode::LLVMXor, &[inner, one]) if one.as_small_integer() == Some(1) => Some(inner),
+        (_, &[wide, zero]) if zero.as_small_integer() == Some(0) => {
+            let is_negation =
+                value.predicate() == Some(LLVMIntEQ) && wide.opcode() == Some(Opcode::LLVMZExt);
+            is_negation.then(|| wide.operands()[0])
+        }
+        _ => None,
+    };
+    for value in function.instructions().collect::<Vec<_>>() {
+        let inner = negated(value).filter(|inner| inner.opcode() == Some(Opcode::LLVMICmp));
+        let Some((inner, own)) = inner.and_then(|it| Some((it, it.predicate()?))) else { continue };
+        let pair = OPPOSITES.into_iter().find(|pair| pair.contains(&own));
+        if let (Some(pair), &[left, right]) = (pair, &inner.operands()[..]) {
+            let opposite = pair[usize::from(pair[0] == own)];
+            value.replace_uses_with(module.build_before(value).compare(opposite, left, right));
+        }
+    }
+}
+
 impl Flattening<'_> {
     fn next_step<'a>(
         &mut self,
@@ -115,8 +146,13 @@ impl Flattening<'_> {
             // So does the difference of two pointers.
             let numbers = escapes.iter().filter(|it| matches!(it.at.kind(), Kind::Address));
             let culprits = others.iter().chain(numbers).map(|problem| problem.culprit);
-            let sources = sources(indices.chain(culprits));
-            self.inline(function, &sources, room).or_else(|| self.unroll(function, &sources, room))
+            let unknowns: Vec<Value> = indices.chain(culprits).collect();
+            // The narrowest guess comes first, since a wider one takes in the loops around.
+            (0..=2).find_map(|reach| {
+                let sources = sources(&unknowns, reach);
+                self.inline(function, &sources, room)
+                    .or_else(|| self.unroll(function, &sources, room))
+            })
         })
     }
 
@@ -212,9 +248,10 @@ fn carriers<'a>(escapes: impl Iterator<Item = Value<'a>>) -> FxHashSet<Value<'a>
     })
 }
 
-/// The instructions that these values may depend on.
-fn sources<'a>(values: impl Iterator<Item = Value<'a>>) -> FxHashSet<Value<'a>> {
-    closure(values, |value| {
+/// The instructions that these values may depend on. For a phi, that is also the branches that
+/// decide it or end its loop, up to `reach` blocks before it.
+fn sources<'a>(values: &[Value<'a>], reach: usize) -> FxHashSet<Value<'a>> {
+    closure(values.iter().copied(), |value| {
         let Some(block) = value.block() else { return Vec::new() };
         let mut next = value.operands();
         next.retain(|operand| operand.block().is_some());
@@ -222,10 +259,12 @@ fn sources<'a>(values: impl Iterator<Item = Value<'a>>) -> FxHashSet<Value<'a>> 
             let is_pointer = |it: Value| it.type_of().is_pointer();
             next.extend(closure([value], |it| it.users().filter(|_| is_pointer(it)).collect()));
         } else if value.opcode() == Some(Opcode::LLVMPHI) {
-            // The branches that decide it, or that end its loop.
-            let near = block.predecessors();
-            let far = near.iter().flat_map(|block| block.predecessors());
-            next.extend(far.chain(near.clone()).chain([block]).filter_map(Block::terminator));
+            let mut blocks = vec![block];
+            for _ in 0..reach {
+                next.extend(block.terminator());
+                blocks = blocks.iter().flat_map(|block| block.predecessors()).collect();
+                next.extend(blocks.iter().filter_map(|block| block.terminator()));
+            }
         }
         next
     })

@@ -6,6 +6,7 @@
 //! again before code generation. `machine` makes instructions of them, and `holders` has the rules
 //! for banks of ordinary registers.
 
+mod bytes;
 mod flatten;
 mod holders;
 mod lower;

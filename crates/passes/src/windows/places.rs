@@ -35,6 +35,16 @@ pub enum Access<'a> {
         byte: Value<'a>,
         size: Value<'a>,
     },
+    /// As `memcmp` does.
+    Compare {
+        first: Value<'a>,
+        second: Value<'a>,
+        size: Value<'a>,
+    },
+    /// A pointer as a number that is only subtracted from another of the same window.
+    Distance {
+        to: Value<'a>,
+    },
     /// It tells the optimiser or the cache something about memory.
     Hint,
 }
@@ -72,13 +82,15 @@ impl<'a> Access<'a> {
         match (instruction.opcode()?, &instruction.operands()[..]) {
             (Opcode::LLVMLoad, &[from]) => return Some(Self::Load { from }),
             (Opcode::LLVMStore, &[value, to]) => return Some(Self::Store { to, value }),
+            (Opcode::LLVMPtrToInt, &[to]) => return Some(Self::Distance { to }),
             (Opcode::LLVMCall, _) => {}
             _ => return None,
         }
         let name = instruction.called_function()?.value().name();
         let intrinsic = name.strip_prefix("llvm.").filter(|rest| !rest.contains(".element."));
-        // Under -ffreestanding the three stay calls.
-        let name = intrinsic.and_then(|rest| rest.split('.').next()).unwrap_or(&name);
+        // Under -ffreestanding they stay calls, and _FORTIFY_SOURCE has its own.
+        let name = name.strip_prefix("__").and_then(|it| it.strip_suffix("_chk")).unwrap_or(&name);
+        let name = intrinsic.and_then(|rest| rest.split('.').next()).unwrap_or(name);
         let is_number = |value: Value| value.type_of().integer_bits().is_some();
         match (name, &instruction.arguments()[..]) {
             ("memcpy" | "memmove", &[to, from, size, ..]) if !is_number(to) && !is_number(from) => {
@@ -86,6 +98,11 @@ impl<'a> Access<'a> {
             }
             ("memset", &[to, byte, size, ..]) if is_number(byte) => {
                 Some(Self::Fill { to, byte, size })
+            }
+            ("memcmp" | "bcmp", &[first, second, size])
+                if is_number(instruction) && !is_number(first) && !is_number(second) =>
+            {
+                Some(Self::Compare { first, second, size })
             }
             ("assume" | "prefetch", _) if intrinsic.is_some() => Some(Self::Hint),
             _ => None,
@@ -96,8 +113,9 @@ impl<'a> Access<'a> {
         match *self {
             Self::Load { from } => vec![from],
             Self::Store { to, .. } | Self::Fill { to, .. } => vec![to],
+            Self::Compare { first, second, .. } => vec![first, second],
             Self::Copy { to, from, .. } => vec![to, from],
-            Self::Hint => Vec::new(),
+            Self::Distance { .. } | Self::Hint => Vec::new(),
         }
     }
 
@@ -110,11 +128,13 @@ impl<'a> Access<'a> {
         match *self {
             Self::Load { .. } => of_value(instruction),
             Self::Store { value, .. } => of_value(value),
-            Self::Copy { size, .. } | Self::Fill { size, .. } => match size.kind() {
-                Kind::Integer(size) => Some(size),
-                _ => None,
-            },
-            Self::Hint => Some(0),
+            Self::Copy { size, .. } | Self::Fill { size, .. } | Self::Compare { size, .. } => {
+                match size.kind() {
+                    Kind::Integer(size) => Some(size),
+                    _ => None,
+                }
+            }
+            Self::Distance { .. } | Self::Hint => Some(0),
         }
     }
 }
@@ -181,6 +201,13 @@ impl<'a> Places<'a> {
                     return Err(problem(Cause::Escapes));
                 }
                 (Some(Access::Hint), _) => is_to_window = true,
+                (Some(Access::Distance { .. }), _) => {
+                    if !at.users().all(|user| self.is_difference(user, bank)) {
+                        return Err(problem(Cause::Escapes));
+                    }
+                    self.choices(operand, 0).map_err(problem)?;
+                    is_to_window = true;
+                }
                 (Some(access), _) => {
                     let offsets = self.choices(operand, 0).map_err(problem)?;
                     let size = access.size(self.module, at);
@@ -208,6 +235,11 @@ impl<'a> Places<'a> {
         }
         self.accesses.extend(access.filter(|_| is_to_window).map(|access| (at, access)));
         Ok(())
+    }
+
+    fn is_difference(&self, value: Value<'a>, bank: usize) -> bool {
+        let is_own = |it: &Value<'a>| matches!(Access::of(*it), Some(Access::Distance { to }) if self.bank(to) == Some(bank));
+        value.opcode() == Some(Opcode::LLVMSub) && value.operands().iter().all(is_own)
     }
 
     fn choices(&mut self, value: Value<'a>, depth: u32) -> Result<Choices, Cause> {

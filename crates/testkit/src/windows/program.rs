@@ -164,6 +164,10 @@ impl Program<'_> {
             4 => format!(
                 "s += *(volatile unsigned char *)({first}), *(volatile char *)({second}) = s;"
             ),
+            5 => format!(
+                "s = mix(s, (memcmp({first}, {second}, {size}) > 0) + !memcmp({memory}, {first}, 1));"
+            ),
+            6 => format!("s = mix(s, memcmp({memory}, {first}, {size}) < 0);"),
             _ => return None,
         })
     }

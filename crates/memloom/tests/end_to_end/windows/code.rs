@@ -122,6 +122,7 @@ fn no_pop_restores_the_bank(sandbox: &Sandbox) -> Result<()> {
 fn moves_are_optimised(sandbox: &Sandbox) -> Result<()> {
     let listing = Listing::of(sandbox, "costs.c", Rv32, "-O2 -Dcell=long @csrs")?;
     ensure!(listing.count("reads_merge", "csrr")? == 1, "two reads remain");
+    ensure!(listing.count("only_the_inner_loop_goes", "mul")? == 2, "the outer loop is unrolled");
     let dead = listing.lines("dead_writes_go")?;
     ensure!(!dead.iter().any(|line| line.contains("0x4d")), "77 is still written: {dead:?}");
     listing.expect(

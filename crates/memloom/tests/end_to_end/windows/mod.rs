@@ -22,7 +22,7 @@ const PROGRAMS: &[(&str, Platform, &[&str])] = &[
     ),
     ("chacha20.c", Rv64, &["-O2 --policy=csr-window"]),
     ("language.c", Rv32, &["-O0 -ffreestanding @instructions", "-O3 @integers"]),
-    ("language.c", Rv64, &["-O2 -g @csrs", "-Oz @narrow_integers --policy=correct"]),
+    ("language.c", Rv64, &["-O2 -g @csrs", "-Os @narrow_integers --policy=correct"]),
     ("language.c", AArch64, &["-O0 @integers", "-O2 @floats"]),
     (
         "language.c",
@@ -30,10 +30,12 @@ const PROGRAMS: &[(&str, Platform, &[&str])] = &[
         &[
             "-O2 @integers @watcher --policy=call-path --policy=duplicate",
             "-O2 @csrs @watcher @context",
+            "-O2 @integers @watcher --hook-level=machine",
         ],
     ),
     ("classes.cpp", Rv32, &["-O0 @csrs", "-O2 @integers"]),
     ("classes.cpp", AArch64, &["-O0 @floats", "-O2 @integers @watcher --policy=call-path"]),
+    ("library.cpp", AArch64, &["-O0 @integers", "-O2 -D_FORTIFY_SOURCE=2 @integers"]),
     ("interrupts.c", Rv32, &["-O2 --policy=csr-window @integers"]),
     ("caller.c callee.c", Rv32, &["-O2 @integers", "-O2 -flto=thin @integers", "-O2 -flto @csrs"]),
     ("caller.c callee.c", AArch64, &["-O2 -flto @integers"]),
@@ -59,7 +61,7 @@ fn compile(sandbox: &Sandbox, files: &str, platform: Platform, arguments: &str) 
         Some(bank) => format!("--policy=windows/banks/{bank}.c"),
         None => word.to_owned(),
     });
-    let command = sandbox.tool(if files.ends_with(".cpp") { "c++" } else { "cc" });
+    let command = sandbox.tool(if files.ends_with(".cpp") { "c++ -std=c++20" } else { "cc" });
     let command = command.args(platform.flags()).args(arguments);
     let command = command.args(["-mllvm", "-verify-machineinstrs", "-Qunused-arguments"]);
     command.args(files.split(' ').map(|file| format!("windows/{file}")))
