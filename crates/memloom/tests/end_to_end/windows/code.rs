@@ -54,7 +54,8 @@ impl Listing {
     }
 }
 
-/// All that may remain is to save and restore each callee-saved register once: not even a spill.
+/// All that may remain is to save and restore each callee-saved register once. On RV64 ChaCha20 also
+/// spills its count of rounds: one store and one load.
 fn real_code_leaves_no_access(sandbox: &Sandbox) -> Result<()> {
     for (file, level) in [("packet.c", "-O2"), ("chacha20.c", "-O2"), ("chacha20.c", "-Os")] {
         for platform in [Rv32, Rv64] {
@@ -62,12 +63,12 @@ fn real_code_leaves_no_access(sandbox: &Sandbox) -> Result<()> {
                 Listing::of(sandbox, file, platform, &format!("{level} --policy=csr-window"))?;
             ensure!(listing.count("on_window", "csrr")? > 0, "{file} reads no CSR");
             let mut seen = HashSet::new();
+            let mut spills = if (file, platform) == ("chacha20.c", Rv64) { 0..2 } else { 0..0 };
             for line in listing.lines("on_window")? {
                 let words: Vec<_> = line.split([' ', ',']).collect();
                 let is_saved = |name: &str| name == "ra" || name.starts_with('s');
-                let is_frame = line.ends_with("(sp)")
-                    && is_saved(words[1])
-                    && seen.insert(words[..2].concat());
+                let is_save = is_saved(words[1]) && seen.insert(words[..2].concat());
+                let is_frame = line.ends_with("(sp)") && (is_save || spills.next().is_some());
                 let is_call = ["jal", "jr", "auipc"].iter().any(|it| line.starts_with(it));
                 ensure!(
                     is_frame || !line.contains('(') && !is_call,
