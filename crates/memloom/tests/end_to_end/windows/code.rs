@@ -67,7 +67,8 @@ fn real_code_leaves_no_access(sandbox: &Sandbox) -> Result<()> {
             for line in listing.lines("on_window")? {
                 let words: Vec<_> = line.split([' ', ',']).collect();
                 let is_saved = |name: &str| name == "ra" || name.starts_with('s');
-                let is_save = is_saved(words[1]) && seen.insert(words[..2].concat());
+                let is_save =
+                    words.get(1).copied().is_some_and(is_saved) && seen.insert(words[..2].concat());
                 let is_frame = line.ends_with("(sp)") && (is_save || spills.next().is_some());
                 let is_call = ["jal", "jr", "auipc"].iter().any(|it| line.starts_with(it));
                 ensure!(
