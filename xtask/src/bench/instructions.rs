@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
-use memloom_testkit::{Elf, Memloom, Qemu, Workload};
+use anyhow::{Context, Result, ensure};
+use memloom_testkit::{Memloom, Qemu, Workload};
 
 use super::build_time::cpu_seconds_of_children;
 use super::report::{geometric_mean, markdown};
-use super::{FLAGS, Options, simulate};
+use super::{FLAGS, Options};
 use crate::fusion::{self, INSTRUCTIONS};
 use crate::variant::Variant;
 use crate::workspace::fresh_directory;
@@ -18,7 +18,8 @@ const EDITS: u32 = 5;
 pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
     let directory = fresh_directory("bench-instructions")?;
     let memloom = memloom.with_cache(directory.join("cache"));
-    let titles = ["Workload"].into_iter().chain(INSTRUCTIONS).chain(["Plain", "Fused", "Saved"]);
+    let titles =
+        ["Workload"].into_iter().chain(INSTRUCTIONS).chain(["Plain", "Fused", "Custom", "Saved"]);
     let mut columns: Vec<Vec<String>> = titles.map(|title| vec![title.to_owned()]).collect();
     let mut add_row = |cells: Vec<String>| {
         columns.iter_mut().zip(cells).for_each(|(column, cell)| column.push(cell))
@@ -29,17 +30,20 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
         eprintln!("Measuring {}", workload.name);
         let directory = directory.join(workload.name);
         let log = directory.join("remarks.log");
-        let (plain, expected) = count(&memloom, workload, &Variant::plain(), &directory)?;
+        let plain = count(&memloom, workload, &Variant::plain(), &directory)?;
         let variant = fusion::variant(fusion::policies(), &log);
-        let (fused, output) = count(&memloom, workload, &variant, &directory)?;
+        let fused = count(&memloom, workload, &variant, &directory)?;
+        let (output, expected) = (&fused.output, &plain.output);
         ensure!(output == expected, "{} printed\n{output}\nand not\n{expected}", workload.name);
-        let (places, ratio) = (fusion::places(&log)?, fused as f64 / plain as f64);
+        let (places, ratio) =
+            (fusion::places(&log)?, fused.instructions as f64 / plain.instructions as f64);
         let mut row = vec![workload.name.to_owned()];
         row.extend(INSTRUCTIONS.map(|name| places.get(name).unwrap_or(&0).to_string()));
-        add_row([row, vec![plain.to_string(), fused.to_string(), saved(ratio)]].concat());
+        row.extend([plain.instructions, fused.instructions, fused.custom].map(|it| it.to_string()));
+        add_row([row, vec![saved(ratio)]].concat());
         ratios.push(ratio);
     }
-    let blanks = vec![String::new(); INSTRUCTIONS.len() + 2];
+    let blanks = vec![String::new(); INSTRUCTIONS.len() + 3];
     add_row(
         [vec!["geometric mean".to_owned()], blanks, vec![saved(geometric_mean(&ratios))]].concat(),
     );
@@ -48,16 +52,27 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
     edit_and_run(&memloom.with_cache(directory.join("empty-cache")), &directory)
 }
 
+struct Run {
+    output: String,
+    instructions: u64,
+    custom: u64,
+}
+
 /// The simulator counts an emulated instruction as one.
 fn count(
     memloom: &Memloom,
     workload: &Workload,
     variant: &Variant,
     directory: &Path,
-) -> Result<(u64, String)> {
+) -> Result<Run> {
     let build = workload.build(memloom, &variant.flags(&FLAGS), &directory.join(&variant.name))?;
-    let (outcome, output) = simulate(&build.program, &Elf::read(&build.program)?)?;
-    Ok((outcome.program.instructions, output))
+    let run = memloom.command().args(["run", "--stats"]).arg(build.program).succeed()?;
+    let figure = |title: &str| {
+        let rest = run.stderr.lines().find_map(|line| line.strip_prefix(title))?;
+        rest.split_whitespace().next()?.parse().ok()
+    };
+    let instructions = figure("from main").with_context(|| format!("no count in {run}"))?;
+    Ok(Run { instructions, custom: figure("emulated:").unwrap_or(0), output: run.stdout })
 }
 
 fn edit_and_run(memloom: &Memloom, directory: &Path) -> Result<()> {

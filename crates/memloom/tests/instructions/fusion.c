@@ -1,6 +1,6 @@
 /* A comment of the form `// REMARK` is the remark for its line at -O2, and there are no others.
    With a `0:` it also holds at -O0. The output must be the plain build's. */
-#include <stdint.h>
+#include <memloom.h>
 #include <stdio.h>
 
 #define CASE __attribute__((noinline))
@@ -26,6 +26,7 @@ CASE int new_value(short *p) { return ++*p; } // 0: not fused into `sladdi`: a v
 CASE void written(short *p, short *q) { short t = *p; *q = 9; *p = t + 1; } // not fused into `sladdi`: an access in between, on line 26, may alias it
 CASE void called(short *p) { short t = *p; up(p); *p = t + 1; } // not fused into `sladdi`: a call in between, on line 27, may alias it
 CASE void branched(short *p, int n) { short t = *p; if (n) puts("n"); *p = t + 1; } // not fused into `sladdi`: its parts are in different basic blocks
+CASE void tagged(short *p) { *ML_TAGGED("mine", p) += 1; } // not fused into `sladdi`: the access has a tag
 CASE void elsewhere(short *p, short *q) { *p = *q + 1; }
 
 CASE int left(int a, int b, int c) { return a * b + c; } // 0: fused into `madd`
@@ -54,7 +55,7 @@ int main(void) {
     *p = record.count = packed.count = p[1] = p[1500] = x;
     up(p), down((void *)p), commuted(p, seeds[1]), wrapped((void *)p), member(&record), distant(p);
     apart(p, p + 2), too_far(p), variable(p, small), wide(&word), narrow(&byte), device(p), relaxed(p);
-    crooked(&packed), written(p, p + seeds[0]), called(p), branched(p, x == 1), elsewhere(p + 2, p);
+    crooked(&packed), written(p, p + seeds[0]), called(p), branched(p, x == 1), tagged(p), elsewhere(p + 2, p);
     printf("%d ", old_value(p));
     printf("%d ", new_value(p));
     printf("%d %d %d %d %d %d %d %d\n", p[0], p[1], p[2], p[1500], record.count, packed.count, word, byte);

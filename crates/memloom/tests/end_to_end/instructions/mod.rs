@@ -4,6 +4,7 @@
 mod refusals;
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use libtest_mimic::Trial;
@@ -22,11 +23,13 @@ pub fn trials() -> Vec<Trial> {
         other_shapes_fuse,
         builtins_do_what_their_functions_say,
         encodings_are_those_of_llvm_mc,
+        disassembly_names_them,
         a_32_bit_result_is_not_extended_again,
         hooks_see_custom_accesses,
         own_trap_handlers_keep_working,
         freertos_runs_behind_a_stub,
         other_illegal_instructions_still_fail,
+        arithmetic_works_on_encoded_memory,
         the_audit_knows_custom_accesses,
         link_time_optimisation_fuses,
     ];
@@ -173,6 +176,18 @@ fn encodings_are_those_of_llvm_mc(sandbox: &Sandbox) -> Result<()> {
     Ok(())
 }
 
+fn disassembly_names_them(sandbox: &Sandbox) -> Result<()> {
+    sandbox.build(
+        &format!("-O2 {RV64} --policy=sladdi {ARITHMETIC} instructions/fusion.c"),
+        "program",
+    )?;
+    let listing = sandbox.run("disasm program")?.stdout;
+    for line in ["sladdi -16, 0(a0)", "sladdi 1, 80(a0)", "rotxor a0, a0, a1, 7"] {
+        ensure!(listing.contains(line), "there is no `{line}`");
+    }
+    Ok(())
+}
+
 fn a_32_bit_result_is_not_extended_again(sandbox: &Sandbox) -> Result<()> {
     let arguments = format!("-O2 {RV64} {ARITHMETIC} instructions/fusion.c");
     let found = words(&sandbox.build(&arguments, "program")?, "leftwards")?;
@@ -183,7 +198,7 @@ fn a_32_bit_result_is_not_extended_again(sandbox: &Sandbox) -> Result<()> {
 fn hooks_see_custom_accesses(sandbox: &Sandbox) -> Result<()> {
     const EXPECTED: &str = "load 6+2 fffe line 24\nstore 6+2 3 line 24\nload 8+1 fd line 25\n\
         store 0+4 fffffffd line 25\nstore 0+4 0 line 26\n";
-    for flags in ["-O0", "-O2", RV64] {
+    for flags in ["-O0", "-O2", RV64, "-O2 --hook-level=machine"] {
         let arguments =
             format!("{flags} --policy=sladdi --policy=instructions/hooked.c instructions/hooked.c");
         let elf = expect_output(sandbox, &arguments, EXPECTED)?;
@@ -194,7 +209,8 @@ fn hooks_see_custom_accesses(sandbox: &Sandbox) -> Result<()> {
 
 fn own_trap_handlers_keep_working(sandbox: &Sandbox) -> Result<()> {
     let in_assembly = "-O2 -DIN_ASSEMBLY instructions/handler.S";
-    for flags in ["-O0", "-O2 -DVECTORED", &format!("-O2 {RV64}"), in_assembly] {
+    let encoded = "-O2 --policy=duplicate";
+    for flags in ["-O0", "-O2 -DVECTORED", &format!("-O2 {RV64}"), in_assembly, encoded] {
         let arguments = format!("{flags} {ARITHMETIC} instructions/traps.c");
         let elf = expect_output(sandbox, &arguments, "2001 2000 1 1 1\n")?;
         ensure!(with_opcode(&elf, "count", 0x5b)?.len() == 1, "`{arguments}` has no madd");
@@ -223,7 +239,8 @@ fn freertos_runs_behind_a_stub(sandbox: &Sandbox) -> Result<()> {
     );
     let elf = sandbox.build(&format!("{common} {sources}"), "program")?;
     ensure!(!with_opcode(&elf, "xTaskIncrementTick", 0x0b)?.is_empty(), "the tick fuses nothing");
-    let output = sandbox.qemu("program").with_instruction_clock().succeed()?;
+    let qemu = sandbox.qemu("program").with_instruction_clock();
+    let output = qemu.timeout(Duration::from_secs(120)).succeed()?;
     ensure!(output.stdout.contains(" preemptions"), "{output}");
     Ok(())
 }
@@ -235,6 +252,18 @@ fn other_illegal_instructions_still_fail(sandbox: &Sandbox) -> Result<()> {
         sandbox.build(&format!("-O2 --policy=sladdi {arguments}"), "program")?;
         let output = sandbox.qemu("program").run()?.expect_status(1)?;
         ensure!(output.stdout.contains("mcause:   0x00000002"), "{output}");
+    }
+    Ok(())
+}
+
+fn arithmetic_works_on_encoded_memory(sandbox: &Sandbox) -> Result<()> {
+    let common = "-O2 -fforce-enable-int128 instructions/fusion.c";
+    sandbox.build(common, "plain")?;
+    let expected = sandbox.qemu("plain").succeed()?.stdout;
+    for codec in ["--policy=duplicate", "--policy=an --layout=interleaved"] {
+        let elf = expect_output(sandbox, &format!("{common} {ARITHMETIC} {codec}"), &expected)?;
+        ensure!(with_opcode(&elf, "left", 0x5b)?.len() == 1, "nothing is fused");
+        sandbox.expect_clean_audit("program")?;
     }
     Ok(())
 }
