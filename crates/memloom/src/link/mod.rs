@@ -8,6 +8,7 @@ mod inputs;
 mod link_map;
 mod linker;
 mod linux;
+mod long_frames;
 pub mod memories;
 mod memory_map;
 mod observer;
@@ -177,6 +178,11 @@ fn build(request: &Request, command: &mut LinkCommand, linker: &Linker) -> Resul
         }
         None if preparer.weaves => observer::link(command, inputs, &preparer, linker),
         _ => {
+            let Libraries { picolibc, gcc, isa, .. } = &request.libraries;
+            if isa.xlen == Xlen::Rv64 {
+                let is_library = |path: &Path| path.starts_with(picolibc) || path.starts_with(gcc);
+                long_frames::mend(&mut command.arguments, is_library, linker.scratch)?;
+            }
             preparer.prepare_libraries(&mut command.arguments, &[])?;
             let linked = match command.is_relocatable || !command.scripts.is_empty() {
                 true => linker.link(command, &command.script_arguments())?,

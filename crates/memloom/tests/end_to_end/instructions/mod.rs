@@ -31,6 +31,7 @@ pub fn trials() -> Vec<Trial> {
         other_illegal_instructions_still_fail,
         arithmetic_works_on_encoded_memory,
         the_audit_knows_custom_accesses,
+        a_long_function_links_on_rv64,
         link_time_optimisation_fuses,
     ];
     trials.extend(refusals::trials());
@@ -283,6 +284,17 @@ fn the_audit_knows_custom_accesses(sandbox: &Sandbox) -> Result<()> {
                 && it.contains("\"up\"")),
         "the sladdi at {address:#x} is not listed"
     );
+    Ok(())
+}
+
+/// Remarks need source lines, and with those come unwind rules.
+fn a_long_function_links_on_rv64(sandbox: &Sandbox) -> Result<()> {
+    let program = r#"#include <stdio.h>
+        int main(void) { puts("a"); __asm__(".rept 40000\nnop\n.endr"); puts("b"); }"#;
+    sandbox.write("long.c", program)?;
+    expect_output(sandbox, &format!("-O2 {RV64} --policy=sladdi long.c"), "a\nb\n")?;
+    let rules = sandbox.run("llvm-dwarfdump-22 --debug-frame program")?.stdout;
+    ensure!(rules.contains("DW_CFA_advance_loc4: 800"), "the distance is wrong in\n{rules}");
     Ok(())
 }
 
