@@ -1,0 +1,88 @@
+//! What a small hook costs at the machine level, and that it sees all of a real program's accesses.
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use memloom_sim::{Allowed, Machine, RealWorld, Stop};
+use memloom_testkit::{Elf, Memloom};
+
+use super::report::{geometric_mean, markdown};
+use super::{FLAGS, INSTRUCTION_LIMIT, Options, simulate};
+use crate::workspace::fresh_directory;
+
+const DIGEST: &str = "#include <memloom.h>
+struct { uint32_t count, digest; } so_far;
+static void add(const void *address) { so_far.count++, so_far.digest = 33 * so_far.digest ^ (uintptr_t)address; }
+void ml_on_load(const void *address, size_t size, uint64_t value, const ml_site *site) { add(address); }
+void ml_on_store(const void *address, size_t size, uint64_t value, const ml_site *site) { add(address); }
+";
+
+/// Cuts out what lies between the first access of `main` itself and its last.
+const WINDOW: &str = r#"#include <memloom.h>
+#include <stdio.h>
+ML_HOOK_ONLY("function:main");
+extern struct seen { uint32_t count, digest; } so_far;
+static struct seen in_main;
+static int has_begun;
+static void mark(void) { in_main = so_far = has_begun++ ? so_far : in_main; }
+void ml_on_load(const void *address, size_t size, uint64_t value, const ml_site *site) { mark(); }
+void ml_on_store(const void *address, size_t size, uint64_t value, const ml_site *site) { mark(); }
+__attribute__((destructor)) static void print(void) { printf("%lu %lu", (long)in_main.count, (long)in_main.digest); }
+"#;
+
+pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
+    let directory = fresh_directory("bench-machine-hooks")?;
+    let mut flags = vec![FLAGS.concat(), "--hook-level=machine".to_owned()];
+    for (name, text) in [("window.c", WINDOW), ("digest.c", DIGEST)] {
+        std::fs::write(directory.join(name), text)?;
+        flags.push(format!("--policy={}", directory.join(name).display()));
+    }
+    let titles = ["Workload", "Accesses", "Instructions", "Added for each access"];
+    let (mut columns, mut ratios) = (titles.map(|title| vec![title.to_owned()]), Vec::new());
+    for workload in options.workloads() {
+        eprintln!("Measuring {}", workload.name);
+        let directory = directory.join(workload.name);
+        let plain = workload.build(memloom, &FLAGS, &directory.join("plain"))?.program;
+        let hooked = workload.build(memloom, &flags, &directory.join("hooked"))?.program;
+        let (before, expected) = simulate(&plain, &Elf::read(&plain)?)?;
+        let (after, output) = simulate(&hooked, &Elf::read(&hooked)?)?;
+        let (count, digest) = accesses_in_main(&plain)?;
+        let expected = format!("{expected}{count} {digest}");
+        ensure!(output == expected, "{} printed\n{output}\nand not\n{expected}", workload.name);
+        let [before, after] = [before, after].map(|outcome| outcome.program.instructions as f64);
+        let row = [
+            workload.name.to_owned(),
+            count.to_string(),
+            format!("{:.2}", after / before),
+            format!("{:.1}", (after - before) / f64::from(count)),
+        ];
+        columns.iter_mut().zip(row).for_each(|(column, cell)| column.push(cell));
+        ratios.push(after / before);
+    }
+    println!("\n## A counter and a digest of all addresses, which equal the plain build's\n");
+    println!("{}\ngeometric mean: {:.2}", markdown(&columns), geometric_mean(&ratios));
+    Ok(())
+}
+
+/// What the two policies compute, from the simulator's log of the plain program.
+fn accesses_in_main(program: &Path) -> Result<(u32, u32)> {
+    let main = Elf::read(program)?.symbol("main")?;
+    let (mut stdin, mut stdout, mut stderr) = (std::io::empty(), std::io::sink(), std::io::sink());
+    let mut world = RealWorld::new(String::new(), Allowed::default(), &mut stdin, &mut stdout, &mut stderr);
+    let mut machine = Machine::new(&std::fs::read(program)?)?;
+    let (mut so_far, mut in_main) = (None::<(u32, u32)>, (0, 0));
+    while machine.time() < INSTRUCTION_LIMIT {
+        let stop = machine.watch(&mut world, INSTRUCTION_LIMIT)?;
+        let log = machine.log();
+        for access in log.accesses.iter().filter(|access| !access.is_by_host) {
+            if main.contains(&log.steps[access.step as usize].pc) {
+                in_main = *so_far.get_or_insert_default();
+            }
+            so_far = so_far.map(|(count, digest)| (count + 1, digest.wrapping_mul(33) ^ access.address));
+        }
+        if let Stop::Exited(_) = stop {
+            return Ok(in_main);
+        }
+    }
+    bail!("{} does not end", program.display())
+}
