@@ -68,7 +68,8 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
 fn accesses_in_main(program: &Path) -> Result<(u32, u32)> {
     let main = Elf::read(program)?.symbol("main")?;
     let (mut stdin, mut stdout, mut stderr) = (std::io::empty(), std::io::sink(), std::io::sink());
-    let mut world = RealWorld::new(String::new(), Allowed::default(), &mut stdin, &mut stdout, &mut stderr);
+    let mut world =
+        RealWorld::new(String::new(), Allowed::default(), &mut stdin, &mut stdout, &mut stderr);
     let mut machine = Machine::new(&std::fs::read(program)?)?;
     let (mut so_far, mut in_main) = (None::<(u32, u32)>, (0, 0));
     while machine.time() < INSTRUCTION_LIMIT {
@@ -78,7 +79,8 @@ fn accesses_in_main(program: &Path) -> Result<(u32, u32)> {
             if main.contains(&log.steps[access.step as usize].pc) {
                 in_main = *so_far.get_or_insert_default();
             }
-            so_far = so_far.map(|(count, digest)| (count + 1, digest.wrapping_mul(33) ^ access.address));
+            so_far =
+                so_far.map(|(count, digest)| (count + 1, digest.wrapping_mul(33) ^ access.address));
         }
         if let Stop::Exited(_) = stop {
             return Ok(in_main);

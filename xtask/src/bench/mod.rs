@@ -4,6 +4,7 @@ mod build_time;
 mod context;
 mod hooks;
 mod instructions;
+mod machine_hooks;
 mod report;
 mod simulator;
 mod size;
@@ -55,6 +56,8 @@ enum Suite {
     Encoding,
     /// Hooks on x86-64, against SanitizerCoverage
     Hooks,
+    /// Hooks at the machine level, and that they see every access
+    MachineHooks,
     /// Recording and reading traces, against Valgrind's Lackey
     Trace,
     /// The context register, against a reserved register and a thread-local variable
@@ -90,6 +93,7 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
         Suite::Context => context::run(memloom, options),
         Suite::Hooks => hooks::run(memloom, options),
         Suite::Instructions => instructions::run(memloom, options),
+        Suite::MachineHooks => machine_hooks::run(memloom, options),
         Suite::Simulator => simulator::run(memloom, options),
         Suite::Trace => trace::run(memloom, options),
     }

@@ -16,7 +16,8 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
         Variant::with_options("hooks", hooks.to_vec()),
         Variant::with_options("hooks-complement", encoded.collect()),
     ];
-    let cases = csmith::cases(options.seeds(), &options.settings(&LEVELS, &ARCHITECTURES), &directory)?;
+    let cases =
+        csmith::cases(options.seeds(), &options.settings(&LEVELS, &ARCHITECTURES), &directory)?;
     let findings = run_cases(memloom, "machine hooks", &cases, &variants, &directory)?;
     println!("{}", summarise("machine hooks", &findings, &directory)?);
     ensure!(!findings.iter().any(|finding| finding.verdict.is_failure()), "some cases failed");

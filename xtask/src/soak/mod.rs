@@ -5,6 +5,7 @@ mod case;
 mod context;
 mod csmith;
 mod instructions;
+mod machine_hooks;
 mod tags;
 mod torture;
 mod windows;
@@ -71,6 +72,8 @@ enum Suite {
     Torture,
     /// Random programs, some of them compiled by GCC
     Csmith,
+    /// The same under hooks at the machine level
+    MachineHooks,
     /// The real programs with a context register, on each architecture
     Context,
     /// Lua and zlib with a tag on every access
@@ -94,6 +97,7 @@ impl Suite {
             Self::Campaigns => Some(campaigns::run),
             Self::Context => Some(context::run),
             Self::Instructions => Some(instructions::run),
+            Self::MachineHooks => Some(machine_hooks::run),
             Self::Tags => Some(tags::run),
             Self::Windows => Some(windows::run),
             _ => None,
@@ -117,15 +121,11 @@ impl Suite {
                 let settings = options.settings(&TORTURE_LEVELS, &ARCHITECTURES[..1]);
                 torture::cases(options, &settings, directory)
             }
-            _ => {
-                let seeds =
-                    (options.seed..=u32::MAX).take(options.count.unwrap_or(CSMITH_PROGRAMS));
-                csmith::cases(
-                    seeds.collect(),
-                    &options.settings(&LEVELS, &ARCHITECTURES),
-                    directory,
-                )
-            }
+            _ => csmith::cases(
+                options.seeds(),
+                &options.settings(&LEVELS, &ARCHITECTURES),
+                directory,
+            ),
         }
     }
 }
@@ -136,6 +136,10 @@ type Setting = [String; 2];
 impl Options {
     fn selects(&self, name: &str) -> bool {
         self.name_filters.is_empty() || self.name_filters.iter().any(|text| name.contains(text))
+    }
+
+    fn seeds(&self) -> Vec<u32> {
+        (self.seed..=u32::MAX).take(self.count.unwrap_or(CSMITH_PROGRAMS)).collect()
     }
 
     /// Every combination of what the user chose, or else of the suite's defaults.

@@ -11,14 +11,16 @@ extern const union {
 } __memloom_hook_value;
 extern const ml_site *const __memloom_hook_site;
 
-extern _Thread_local int errno;
+/* Firmware may have no C library, and then no thread-local storage. */
+__attribute__((weak)) _Thread_local int errno;
 
 /* The optimiser drops the part about errno where the hook cannot change it. */
 #define CALLED(name, hook, size)                                                                   \
   void __memloom_hook_called_##name(void) {                                                        \
-    int error = errno;                                                                             \
+    int has_errno = __builtin_thread_pointer() != 0, error = has_errno ? errno : 0;                \
     hook(__memloom_hook_address, size, __memloom_hook_value.of##size, __memloom_hook_site);        \
-    errno = error;                                                                                 \
+    if (has_errno)                                                                                 \
+      errno = error;                                                                               \
   }
 
 #define COPIED(name, hook, size, type)                                                             \
