@@ -55,6 +55,8 @@ fn build(
         let mut clang = runtime::clang(cache, libraries)?;
         // The extraction of sequences knows an address by its `auipc`.
         clang.args(["-mcmodel=medany", "-mno-relax"]).args(runtime::definitions(settings.layout));
+        // A table would be the longest-lived thing in plain memory.
+        clang.arg("-fno-jump-tables");
         if index == 0 && policy.has_more_than_codec() {
             tools::load_plugin(&mut clang, &plan::store(entry, &Task::KeepCodec)?)?;
         }

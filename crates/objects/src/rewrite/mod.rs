@@ -37,7 +37,7 @@ use memloom_riscv::target::RiscV;
 use memloom_weaver::{Codec, RegisterSet};
 use object::elf;
 use observe::table::Tables;
-use observe::{Linked, Sources};
+use observe::{Linked, Sources, Tags};
 use std::collections::BTreeMap;
 
 /// What goes into the code.
@@ -152,6 +152,7 @@ fn weave(object: &mut Object, options: &Options) -> Result<bool, Error> {
     }
     let graph = Graph::of(object, &codes, &landmarks, &coverage, trust);
     let linked = options.observer().map(|_| Linked::of(object));
+    let tags = options.observer().map(|_| Tags::read(object)).transpose()?.unwrap_or_default();
     let mut sources = options.observer().map(|observer| Sources {
         object,
         observer,
@@ -159,6 +160,7 @@ fn weave(object: &mut Object, options: &Options) -> Result<bool, Error> {
         coverage: &coverage,
         landmarks: &landmarks,
         lines: linked.as_ref().and_then(Linked::lines),
+        tags: &tags,
         ids: Default::default(),
         table: Vec::new(),
     });

@@ -20,6 +20,7 @@ pub fn trials() -> Vec<Trial> {
         firmware_starts_its_hooks_whatever_memory_held,
         what_hooks_would_miss_is_refused,
         custom_instructions_are_reported,
+        sites_have_their_tags,
     ];
     for (flags, policy) in [
         ("-O2", "record"),
@@ -208,5 +209,23 @@ fn custom_instructions_are_reported(sandbox: &Sandbox) -> Result<()> {
     let own = all.iter().filter(|access| access.address == u64::from(word));
     let own: Vec<_> = own.map(|access| (access.is_store, access.size, access.value)).collect();
     ensure!(own == [(false, 4, Some(5)), (true, 4, Some(7))], "{own:?}");
+    Ok(())
+}
+
+fn sites_have_their_tags(sandbox: &Sandbox) -> Result<()> {
+    sandbox.write(
+        "tagged.c",
+        "#include <memloom.h>\nuint32_t words[3];\nint main(void) {\n\
+         *ML_TAGGED(\"mystore1\", words) = 5, words[1] = 6, *ML_TAGGED(\"other\", words + 2) = 7; }",
+    )?;
+    let policies = "--policy=tagged-stores --policy=machine_hooks/record.c";
+    let flags =
+        format!("-O2 tagged.c {policies} {LEVEL} --hook-only=tag:mystore* --hook-only=tag:other");
+    let words = sandbox.build(&flags, "program")?.address("words")?;
+    let output = sandbox.qemu("program").succeed()?;
+    let mut lines: Vec<&str> = output.stdout.lines().collect();
+    lines.sort_unstable();
+    let expected = [format!("store {words:x} 4 5"), format!("store {:x} 4 7", words + 8)];
+    ensure!(lines == expected, "{output}");
     Ok(())
 }

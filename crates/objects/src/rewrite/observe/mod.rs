@@ -8,11 +8,13 @@ mod lines;
 mod probe;
 mod sources;
 pub(super) mod table;
+mod tags;
 
 pub use hook::Hook;
 pub(super) use lines::Linked;
 pub(super) use probe::{Probes, Report};
 pub(super) use sources::Sources;
+pub(super) use tags::Tags;
 
 use crate::elf::Symbol;
 use memloom_records::Source;

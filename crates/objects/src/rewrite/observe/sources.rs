@@ -1,7 +1,7 @@
 //! Says of each access in an object what a hook learns about it, and which hooks want it.
 
 use super::lines::Lines;
-use super::{Observer, Owner, Report};
+use super::{Observer, Owner, Report, Tags};
 use crate::elf::Object;
 use crate::moves::Place;
 use crate::rewrite::decode::{Code, Custom, Kind, Landmark, Unit};
@@ -18,6 +18,7 @@ pub struct Sources<'a> {
     pub coverage: &'a Coverage,
     pub landmarks: &'a [Vec<Landmark>],
     pub lines: Option<Lines<'a>>,
+    pub tags: &'a Tags,
     pub ids: SiteIds,
     /// The sites of the current section that some hook reads, with their ids.
     pub table: Vec<(Source, u64)>,
@@ -51,8 +52,10 @@ impl<'a> Sources<'a> {
         let (within, source) = self.source(place, unit);
         let mut reports = Vec::new();
         for &kind in kinds {
-            let source = Source { flags: source.flags | kind, ..source.clone() };
-            let (id, is_store) = (self.ids.next(&source, within), kind & Source::STORE != 0);
+            let is_store = kind & Source::STORE != 0;
+            let (flags, tag) = (source.flags | kind, self.tags.of(place, is_store));
+            let source = Source { flags, tag, ..source.clone() };
+            let id = self.ids.next(&source, within);
             let (site, mut is_read) = (self.table.len(), false);
             for watcher in self.observer.watchers.iter().filter(|it| (it.wants)(&source)) {
                 if let Some(hook) = if is_store { &watcher.on_store } else { &watcher.on_load } {
