@@ -168,7 +168,7 @@ impl<'a> Worker<'a> {
     fn new(plan: Plan, golden: &'a Golden<'a>) -> Self {
         let haste = match plan.method {
             Method::BruteForce => Haste::None,
-            _ if plan.suits_shortcuts(golden) => Haste::CarriesConstants,
+            _ if plan.suits_shortcuts(golden) => Haste::Trusts,
             _ => Haste::Rejoins,
         };
         let has_shortcuts = plan.method == Method::Exhaustive && plan.suits_shortcuts(golden);
@@ -178,7 +178,7 @@ impl<'a> Worker<'a> {
             haste,
             bits: plan.model.bits(golden.program.isa.xlen.bytes()).len() as u64,
             bench: Bench::new(golden),
-            shortcuts: has_shortcuts.then(|| Shortcuts::new(plan.model, haste)),
+            shortcuts: has_shortcuts.then(|| Shortcuts::new(plan.model)),
             tally: Tally::default(),
         }
     }
@@ -205,7 +205,7 @@ impl<'a> Worker<'a> {
     fn count(&mut self, group: &Group, outcome: Outcome, experiments: u64, weight: u64) {
         self.tally.experiments[outcome] += experiments;
         self.tally.weights[outcome] += weight;
-        if self.haste == Haste::CarriesConstants
+        if self.haste == Haste::Trusts
             && self.program.cells.as_ref().is_some_and(|cells| cells.is_read_only(group.place))
         {
             self.tally.repaired_a_constant |= outcome == Outcome::Repaired;

@@ -5,7 +5,7 @@
 //! time to compare with is then a guess, and a wrong guess costs only time.
 
 use crate::golden::Run;
-use crate::liveness::Liveness;
+use crate::liveness::{Liveness, temporaries};
 use crate::sealed::Printed;
 use crate::{Error, Fault, Golden, Model, Outcome};
 use memloom_records::symbols;
@@ -35,9 +35,10 @@ pub(crate) enum Haste {
     None,
     /// It ends when it has rejoined.
     Rejoins,
-    /// Also if it has repaired a constant, and rejoined but for that constant. The fault is then
-    /// one of the class of the next read, so this is right if no such class does harm.
-    CarriesConstants,
+    /// Also if it has rejoined after a repair, but for [temporaries](crate::liveness) or for a
+    /// damaged constant. The latter is then a fault of the class of the constant's next read, so
+    /// this is right if no such class does harm.
+    Trusts,
 }
 
 pub(crate) struct Bench<'a> {
@@ -261,8 +262,8 @@ impl<'a> Bench<'a> {
         let Some(registers) = faulty.differences(reference) else { return false };
         let delay = faulty.time() - time;
         let is_in_program = !golden.program.is_runtime(faulty.hart().pc);
-        let carries = haste == Haste::CarriesConstants
-            && self.repairs != 0
+        let trusts = haste == Haste::Trusts && self.repairs != 0;
+        let carries = trusts
             && delay <= REPAIR_ALLOWANCE * self.repairs
             && golden.program.cells.as_ref().is_some_and(|cells| cells.is_read_only(fault.place))
             && golden.ignores_time_from(time);
@@ -280,9 +281,9 @@ impl<'a> Bench<'a> {
             && golden.times.end + delay < self.limit()
             && self.faulty.world.outside == self.reference.world.outside
             && faulty.ram.stuck_address().is_none_or(|it| golden.is_finished_with(it, time))
-            // A dead register is soon overwritten, so only a repair is worth the analysis.
             && (registers == 0
-                || self.repairs != 0
+                || trusts
+                    && registers & !temporaries(golden.program, faulty.hart().pc).unwrap_or(0) == 0
                     && registers & self.liveness.at(self.cursor.machine.time(), time) == 0)
             && faulty.ram.differences(&reference.ram).all(is_harmless)
     }

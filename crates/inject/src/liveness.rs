@@ -1,18 +1,23 @@
-//! Which registers still matter to the golden run, at each time of a window that moves forward.
+//! Whether the golden run still uses what an encoded access has left in its temporary registers.
 //!
-//! A register matters if its value can reach an address, a branch, the host or memory. The
-//! runtime's frame does not count as memory but as 32 more registers, since every call saves all
-//! registers there. Beyond the window everything is taken to matter.
+//! After a repair those hold something else. That matters if the value can reach an address, a
+//! branch or the host, as a second address that two accesses share does. It is trusted not to
+//! matter if it is only stored, or lies unused for [`FAR`] instructions: the program has no value
+//! there. The runtime's frame counts as 32 more registers, since each call takes all through it.
+//!
+//! The answers come from a window that moves forward.
 
+use crate::experiment::ACCESS_LENGTH;
 use crate::golden::Run;
-use crate::{Golden, Table};
-use memloom_riscv::{Instruction, Op, Register, Xlen};
+use crate::{Golden, Program, Table};
+use memloom_records::Claim;
+use memloom_riscv::{Format, Instruction, Op, Register, Xlen};
 use memloom_sim::{RAM_START, Step, arithmetic};
 
 const FRAME: &str = "__memloom_frame";
 /// The part of the window that is asked about, and the part that only looks ahead.
-const NEAR: u64 = 1 << 18;
-const FAR: u64 = 1 << 17;
+const NEAR: u64 = 1 << 15;
+const FAR: u64 = 1 << 12;
 
 fn set(registers: impl IntoIterator<Item = Register>) -> u32 {
     registers.into_iter().fold(0, |set, register| set | 1 << register.number()) & !1
@@ -32,6 +37,18 @@ pub(crate) fn registers_of(step: &Step, xlen: Xlen) -> (u32, u32) {
     (read, if step.traps { 0 } else { written })
 }
 
+/// The registers that the encoded access before `pc` has written by then, but for its result.
+pub(crate) fn temporaries(program: &Program, pc: u32) -> Option<u32> {
+    let site = program.site(pc.checked_sub(1)?)?;
+    let Claim::Encoded { instruction, .. } = site.claim else { return None };
+    let (mut at, mut written) = (site.start, 0);
+    while at < pc {
+        let (instruction, length) = program.instruction(at)?;
+        (at, written) = (at + length, written | set(instruction.writes()));
+    }
+    Some(written & !set(Instruction::from_word(instruction, program.isa.xlen)?.writes()))
+}
+
 /// Sets of registers, with the slots of the frame in the upper half.
 #[derive(Clone, Copy, Default)]
 struct Effect {
@@ -45,7 +62,11 @@ impl Effect {
     fn of(step: &Step, xlen: Xlen) -> Self {
         let (reads, writes) = registers_of(step, xlen);
         let (reads, writes) = (reads.into(), writes.into());
-        match arithmetic::compute::<8>(step.instruction.op, 0, 0, 0) {
+        let Instruction { op, rs1, .. } = step.instruction;
+        match arithmetic::compute::<8>(op, 0, 0, 0) {
+            None if op.format() == Format::Store => {
+                Self { reads: set([rs1]).into(), writes, sources: 0 }
+            }
             Some(_) => Self { reads: 0, writes, sources: reads },
             None => Self { reads, writes, sources: 0 },
         }
@@ -72,7 +93,7 @@ impl<'a> Liveness<'a> {
     /// a time before `now`.
     #[inline]
     pub fn at(&mut self, now: u64, time: u64) -> u32 {
-        if self.live.is_empty() || now >= self.start + NEAR {
+        if self.live.is_empty() || now / NEAR != self.start / NEAR {
             self.move_to(now);
         }
         self.live.get(time.wrapping_sub(self.start) as usize).copied().unwrap_or(u32::MAX)
@@ -82,7 +103,7 @@ impl<'a> Liveness<'a> {
     fn move_to(&mut self, now: u64) {
         // Windows lie in the same places for every thread, so each gets the same answers.
         let (golden, start) = (self.golden, (now / NEAR * NEAR).max(self.golden.times.start));
-        let end = golden.times.end.min(start + NEAR + FAR);
+        let end = golden.times.end.min(start / NEAR * NEAR + NEAR + ACCESS_LENGTH + FAR);
         let mut run = self.run.take().unwrap_or_else(|| golden.new_run());
         self.effects.drain(..self.effects.len().min((start - self.start) as usize));
         self.start = start;
@@ -96,7 +117,7 @@ impl<'a> Liveness<'a> {
         }
         self.run = Some(run);
 
-        let mut live = if end == golden.times.end { 0 } else { u64::MAX };
+        let mut live = 0;
         self.live.resize(self.effects.len(), 0);
         for (before, effect) in self.live.iter_mut().zip(&self.effects).rev() {
             let sources = if live & effect.writes != 0 { effect.sources } else { 0 };

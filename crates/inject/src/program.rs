@@ -2,7 +2,7 @@
 
 use crate::{Cells, Error};
 use memloom_records::{Claim, Layout, Record, SITES_SECTION, STAMP_SECTION, Stamp};
-use memloom_riscv::{Isa, Register, Xlen, decode};
+use memloom_riscv::{Instruction, Isa, Register, Xlen, decode};
 use memloom_sim::LoadError;
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
 use rustc_hash::FxHashMap;
@@ -132,6 +132,12 @@ impl<'a> Program<'a> {
         before.last().filter(|site| pc < site.end)
     }
 
+    /// The instruction that the file has at `pc`, and its length.
+    pub(crate) fn instruction(&self, pc: u32) -> Option<(Instruction, u32)> {
+        let (range, bytes) = self.code.iter().find(|(range, _)| range.contains(&pc))?;
+        decode(bytes.get((pc - range.start) as usize..)?, self.isa)
+    }
+
     pub fn function(&self, pc: u32) -> &str {
         let function = before(&self.functions, pc).filter(|_| self.is_code(pc));
         function.map_or("(unknown)", |(_, name)| name)
@@ -139,15 +145,12 @@ impl<'a> Program<'a> {
 
     /// Where there is no record, machine code still shows whether an access is to the stack.
     pub fn origin(&self, pc: u32) -> &'static str {
-        let is_by_stack_pointer = || {
-            let (range, bytes) = self.code.iter().find(|(range, _)| range.contains(&pc))?;
-            let (instruction, _) = decode(bytes.get((pc - range.start) as usize..)?, self.isa)?;
-            instruction.op.memory().filter(|_| instruction.rs1 == Register::SP)
-        };
+        let is_by_stack_pointer =
+            |(it, _): (Instruction, u32)| it.op.memory().is_some() && it.rs1 == Register::SP;
         match self.site(pc) {
             _ if self.is_runtime(pc) => "runtime",
             Some(site) => site.origin.name(),
-            None if is_by_stack_pointer().is_some() => "other, by sp",
+            None if self.instruction(pc).is_some_and(is_by_stack_pointer) => "other, by sp",
             None => "other",
         }
     }

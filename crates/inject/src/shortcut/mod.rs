@@ -14,7 +14,8 @@ mod terms;
 
 use self::path::{Common, Path};
 use self::terms::{Condition, Id, Term, Terms, Value};
-use crate::experiment::{ACCESS_LENGTH, Bench, Haste, Homecoming, REPAIR_ALLOWANCE};
+use crate::experiment::{ACCESS_LENGTH, Bench, Homecoming, REPAIR_ALLOWANCE};
+use crate::liveness::temporaries;
 use crate::survey::Group;
 use crate::{Model, Outcome, Table};
 use memloom_riscv::{Instruction, Memory, Op, Xlen};
@@ -56,14 +57,13 @@ struct Known {
 
 pub(crate) struct Shortcuts {
     model: Model,
-    haste: Haste,
     by_pc: FxHashMap<u32, Known>,
     decoded: Table<Option<(Instruction, u32)>>,
 }
 
 impl Shortcuts {
-    pub fn new(model: Model, haste: Haste) -> Self {
-        Self { model, haste, by_pc: FxHashMap::default(), decoded: Table::default() }
+    pub fn new(model: Model) -> Self {
+        Self { model, by_pc: FxHashMap::default(), decoded: Table::default() }
     }
 
     /// The outcome that all faults of a group in protected memory have, if that can be shown.
@@ -93,7 +93,7 @@ impl Shortcuts {
         {
             return None;
         }
-        let mut new = record::<WORD>(bench, &mut self.decoded, group, self.model, self.haste)?;
+        let mut new = record::<WORD>(bench, &mut self.decoded, group, self.model)?;
         new.holds::<WORD>(bench, group).filter(|&holds| holds)?;
         Some(known.shortcuts.push_mut(new).outcome)
     }
@@ -140,7 +140,6 @@ fn record<const WORD: u8>(
     decoded: &mut Table<Option<(Instruction, u32)>>,
     group: &Group,
     model: Model,
-    haste: Haste,
 ) -> Option<Shortcut> {
     let (golden, zero) = (bench.golden, Value::constant(0));
     let mut terms = Terms::<WORD>::new(&bench.cursor.machine);
@@ -158,6 +157,7 @@ fn record<const WORD: u8>(
     };
 
     let (mut result, mut fault_free, mut reunion) = (None, start.clone(), None::<Reunion>);
+    let mut junk = None;
     for mask in masks {
         let mut faulty = start.clone();
         faulty.stores.push((place, Value { xor: sound.xor ^ mask, is_tainted: true, ..sound }));
@@ -173,10 +173,10 @@ fn record<const WORD: u8>(
         }
         let steps = fault_free.steps;
         let reunion = reunion.get_or_insert(Reunion { steps, dead: 0, is_carried: false });
-        let live = bench.liveness.at(group.time, group.time + steps);
+        let live = bench.liveness.at(group.time, group.time + steps)
+            | !*junk.get_or_insert_with(|| temporaries(golden.program, faulty.pc).unwrap_or(0));
         reunion.dead |= compare_registers(&mut common.terms, [&faulty, &fault_free], live)?;
-        let may_carry = haste == Haste::CarriesConstants && outcome == Outcome::Repaired;
-        let carried = may_carry.then_some((place.address, mask));
+        let carried = (outcome == Outcome::Repaired).then_some((place.address, mask));
         reunion.is_carried |= compare_memory(&mut common, [&faulty, &fault_free], carried)?;
     }
     let anchor = common.terms.term(common.anchor)?;

@@ -6,7 +6,7 @@
 
 use super::terms::{Id, Term, Terms, Value};
 use crate::{Golden, Table};
-use memloom_riscv::{Format, Instruction, Memory, Op, Register, decode};
+use memloom_riscv::{Format, Instruction, Memory, Op, Register};
 use memloom_sim::{Hart, RAM_START, truncate};
 
 const MSTATUS: i32 = 0x300;
@@ -42,10 +42,9 @@ pub(super) struct Path {
 
 impl<const WORD: u8> Common<'_, WORD> {
     pub fn fetch(&mut self, pc: u32) -> Option<(Instruction, u32)> {
-        let (program, ram) = (self.golden.program, &self.terms.machine.ram);
         let known = self.decoded.at(pc.checked_sub(RAM_START)? / 2);
-        if known.is_none() && program.is_code(pc) {
-            *known = decode(ram.bytes(pc, 4)?, program.isa);
+        if known.is_none() {
+            *known = self.golden.program.instruction(pc);
         }
         *known
     }
