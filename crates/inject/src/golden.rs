@@ -222,6 +222,7 @@ impl<'a> Golden<'a> {
             program: name.to_owned(),
             digest: self.digest.clone(),
             policy: self.program.stamp.as_ref().map(|stamp| stamp.options()),
+            start: self.times.start,
             instructions: self.instructions(),
             code_bytes: self.program.code.iter().map(|(range, _)| range.len() as u64).sum(),
         }

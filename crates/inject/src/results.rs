@@ -152,6 +152,8 @@ pub struct Build {
     pub digest: String,
     /// As options of `memloom cc`.
     pub policy: Option<String>,
+    /// The time at which faults begin, and what the run takes from there.
+    pub start: u64,
     pub instructions: u64,
     pub code_bytes: u64,
 }

@@ -17,6 +17,12 @@ int main(void) {
   for (int index = 0; index < plain; index++)
     add(index & 1);
   unused = total;
+#ifdef TIMED
+  // A repair shows in the output.
+  unsigned long time;
+  __asm__ volatile("csrr %0, minstret" : "=r"(time) : : "memory");
+  total += time;
+#endif
   *(volatile uint8_t *)0x10000000 = (uint8_t)total;
   *(volatile uint32_t *)0x100000 = 0x5555;
 }
