@@ -35,6 +35,8 @@ pub struct Golden<'a> {
     pub(crate) last_use_of_time: Option<u64>,
     /// It changes its code, or runs some that is not in the file's sections of code.
     pub(crate) has_variable_code: bool,
+    /// Shortcuts do not serve while it has them switched on.
+    pub has_interrupts: bool,
     /// The first is at the start of `times`.
     snapshots: Vec<(Snapshot, Outside)>,
     reads: Reads,
@@ -161,7 +163,8 @@ impl<'a> Golden<'a> {
             models.iter().map(|&it| Tracker::new(program, it, start)).collect();
         let mut snapshots = vec![(run.machine.snapshot(), run.world.outside.clone())];
         let (mut interval, mut next_snapshot) = (FIRST_INTERVAL, start + FIRST_INTERVAL);
-        let (mut traps, mut has_variable_code) = (FxHashSet::default(), false);
+        let (mut traps, mut has_variable_code, mut has_interrupts) =
+            (FxHashSet::default(), false, false);
 
         let status = watch_to_end(&mut run, |Run { machine, world }, stop| {
             match stop {
@@ -169,6 +172,7 @@ impl<'a> Golden<'a> {
                 Stop::Trapped(trap) => drop(traps.insert(trap)),
                 _ => {}
             }
+            has_interrupts |= machine.may_be_interrupted();
             let log = machine.log();
             let accesses = data_accesses(program, log);
             has_variable_code |= accesses.len() != log.accesses.len()
@@ -199,6 +203,7 @@ impl<'a> Golden<'a> {
             traps,
             last_use_of_time: run.machine.last_use_of_time(),
             has_variable_code,
+            has_interrupts,
             snapshots,
             reads,
             censuses: trackers.into_iter().map(|it| (it.model, it.finish(times.end))).collect(),

@@ -1,8 +1,8 @@
 //! `memloom disasm`.
 
+use crate::lines::SourceLines;
 use crate::tools;
 use anyhow::{Context, Result, ensure};
-use gimli::{EndianSlice, LittleEndian, SectionId};
 use memloom_audit::{Class, Content, Line, Listing};
 use memloom_records::instructions::{Declared, INSTRUCTIONS_SECTION};
 use memloom_records::tags::{TAGS_SECTION, Tag, Tagged};
@@ -11,8 +11,6 @@ use memloom_riscv::{Format, Instruction, Op, Register};
 use object::{Architecture, Object, ObjectKind, ObjectSection, SectionKind};
 use std::io::{BufWriter, Write};
 use std::path::Path;
-
-type Lines<'a> = addr2line::Context<EndianSlice<'a, LittleEndian>>;
 
 pub fn run(program: &Path) -> Result<()> {
     let elf = crate::read(program)?;
@@ -29,7 +27,7 @@ pub fn run(program: &Path) -> Result<()> {
 
 /// What a program says about its own instructions.
 struct Notes<'a> {
-    lines: Option<Lines<'a>>,
+    lines: SourceLines<'a>,
     /// In order of address.
     tagged: Vec<Tagged>,
     declared: Vec<Declared>,
@@ -43,17 +41,12 @@ impl<'a> Notes<'a> {
         let section = |name: &str| {
             file.section_by_name(name).and_then(|section| section.data().ok()).unwrap_or_default()
         };
-        let debug_section = |id: SectionId| {
-            Ok::<_, gimli::Error>(EndianSlice::new(section(id.name()), LittleEndian))
-        };
-        // The code is worth showing even if its debug information cannot be read.
-        let lines = gimli::Dwarf::load(debug_section).and_then(Lines::from_dwarf).ok();
         let all = Tagged::parse_all(section(TAGS_SECTION))?.into_iter().map(|(_, entry)| entry);
         let mut tagged: Vec<Tagged> = all.collect();
         tagged.sort_by_key(|entry| (entry.start, entry.stores));
         tagged.dedup();
         let declared = Declared::parse_all(section(INSTRUCTIONS_SECTION))?;
-        Ok(Self { lines, tagged, declared, file })
+        Ok(Self { lines: SourceLines::new(elf), tagged, declared, file })
     }
 
     fn custom(&self, line: &Line) -> Option<Custom<'_>> {
@@ -61,11 +54,6 @@ impl<'a> Notes<'a> {
         let bytes =
             code.find_map(|it| it.data_range(line.address.into(), line.length.into()).ok()?)?;
         custom::decode(&self.declared, u32::from_le_bytes(bytes.try_into().ok()?))
-    }
-
-    fn source(&self, address: u64) -> Option<String> {
-        let location = self.lines.as_ref()?.find_location(address).ok()??;
-        Some(format!("{}:{}", location.file?, location.line?))
     }
 
     /// An instruction that both loads and stores may have a tag for only one of them.
@@ -102,7 +90,7 @@ fn print_with_objdump(program: &Path, notes: &Notes) -> Result<()> {
             continue;
         };
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-        let remarks = notes.tags(address, true).map(|tags| [notes.source(address), Some(tags)]);
+        let remarks = notes.tags(address, true).map(|tags| [notes.lines.at(address), Some(tags)]);
         write_instruction(&mut out, address, &text, remarks.into_iter().flatten())?;
     }
     Ok(out.flush()?)
@@ -185,5 +173,5 @@ fn remarks(line: &Line, has_codec: bool, notes: &Notes) -> [Option<String>; 4] {
     });
     let (origin, address) =
         (line.origin.map(|origin| origin.name().to_owned()), line.address.into());
-    [origin, verdict, notes.source(address), notes.tags(address, false)]
+    [origin, verdict, notes.lines.at(address), notes.tags(address, false)]
 }

@@ -18,7 +18,7 @@ impl<'a> SourceLines<'a> {
     }
 
     /// As `FILE:LINE`.
-    pub fn at(&self, pc: u32) -> Option<String> {
+    pub fn at(&self, pc: impl Into<u64>) -> Option<String> {
         let location = self.0.as_ref()?.find_location(pc.into()).ok()??;
         Some(format!("{}:{}", location.file?, location.line?))
     }

@@ -141,7 +141,10 @@ fn campaigns(
         // The samples have shown what an experiment costs, by a measure that no machine changes.
         let each = campaign.tally.instructions / samples;
         let is_cheap = (each + OVERHEAD).saturating_mul(census.classes) <= BUDGET
-            || each <= QUICK && model == Model::Flip && campaign.plan.suits_shortcuts(golden);
+            || each <= QUICK
+                && model == Model::Flip
+                && !golden.has_interrupts
+                && campaign.plan.suits_shortcuts(golden);
         if options.samples.is_none() && matches!(method, Method::Sampled { .. }) && is_cheap {
             campaign = run(Method::Exhaustive, campaign.plan.shortcuts)?;
         }

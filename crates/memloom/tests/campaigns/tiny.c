@@ -13,7 +13,18 @@ __attribute__((noinline)) static void add(int index) {
   total += OPAQUE(halves)[index] & 0x3f3;
 }
 
+#ifdef INTERRUPTED
+__attribute__((interrupt("machine"), aligned(4))) static void on_timer(void) {
+  total += 64;
+  __asm__ volatile("csrw mie, zero" : : : "memory");
+}
+#endif
+
 int main(void) {
+#ifdef INTERRUPTED
+  *(volatile uint32_t *)0x2004000 = *(volatile uint32_t *)0x200bff8 + 1;
+  __asm__ volatile("csrw mtvec, %0\n csrw mie, %1\n csrsi mstatus, 8" : : "r"(on_timer), "r"(0x80) : "memory");
+#endif
   for (int index = 0; index < plain; index++)
     add(index & 1);
   unused = total;

@@ -29,6 +29,7 @@ pub fn trials() -> Vec<Trial> {
         ("--policy=correct", "flip,burst2,misdirect"),
         ("--policy=correct -DTIMED", "flip"),
         ("--policy=an --layout=interleaved -march=rv64imac", "flip"),
+        ("--policy=duplicate -DINTERRUPTED", "flip,register,skip"),
         ("--policy=counter", "flip"),
         ("--policy=campaigns/blind.c", "flip,burst"),
         ("--policy=campaigns/fickle.c", "flip"),
