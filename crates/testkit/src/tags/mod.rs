@@ -169,6 +169,8 @@ impl Evidence {
                 if let [mnemonic, result, sources @ ..] = &words[..]
                     && access.is_none_or(|(kind, _)| kind != "store")
                     && !mnemonic.starts_with('b')
+                    // Code behind an epilogue still has the frame pointer.
+                    && !(*result == "s0" && access.is_some() && sources.last() == Some(&"sp"))
                 {
                     let is_sum = ["add", "addi", "sub", "mv"].contains(mnemonic);
                     match is_sum && sources.iter().any(is_in_frame) {
