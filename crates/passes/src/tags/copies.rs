@@ -19,7 +19,8 @@ struct Copy<'a> {
 pub fn expand<'a>(module: &'a Module, function: Function<'a>, plan: &Plan) {
     let is_tagged = |call: &Value| call.arguments().into_iter().any(pin::is_tagged);
     let calls = function.instructions().filter(|each| each.is_copy_or_fill()).filter(is_tagged);
-    for call in calls.collect::<Vec<_>>() {
+    // From the end, since splitting a block moves all that is behind the place.
+    for call in calls.collect::<Vec<_>>().into_iter().rev() {
         let [to, from, length, is_volatile] = call.arguments()[..] else { continue };
         let is_volatile = !matches!(is_volatile.kind(), Kind::Integer(0));
         let copy = Copy { module, call, to, from, is_volatile };

@@ -3,7 +3,7 @@
 use super::named;
 use super::sites::{self, CLOSING, OPENING, Site};
 use crate::directives;
-use memloom_llvm::ir::{self, Value};
+use memloom_llvm::ir::{self, Remark, Value};
 use memloom_llvm::machine::{Function, Instruction, NewOperand, Operand, TargetFlag};
 use memloom_plan::Plan;
 use memloom_records::tags::{TAGS_SECTION, Tag, Tagged};
@@ -229,6 +229,14 @@ pub fn before_emission(function: &Function) -> Result<Records, String> {
             block.insert(before, label, &[NewOperand::Label(name)], None);
         }
         records.extend(accesses.iter().map(|access| record(function, access, &range)));
+        for TaggedAccess { tags, origin, .. } in &accesses {
+            let message = &format!("`{}` has {}", instruction.opcode_name(), named(tags));
+            let remark =
+                Remark { pass: c"memloom-tags", name: "Arrived", is_missed: false, message };
+            if let Some(origin) = origin {
+                origin.remark(remark);
+            }
+        }
         for (index, memory) in instruction.memory().iter().enumerate() {
             let site = sites::number_in(memory.address_space).and_then(|it| origins.sites.get(it));
             if site.is_some_and(|site| !site.is_volatile) {

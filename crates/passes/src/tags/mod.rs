@@ -20,6 +20,7 @@ mod source;
 
 pub use machine::{Origins, TaggedAccess};
 pub(crate) use machine::{after_selection, before_emission};
+pub(crate) use source::is_tagging;
 
 use crate::directives;
 use memloom_llvm::ir::{Block, Function, Module, Value};

@@ -116,6 +116,12 @@ fn mark<'a>(module: &'a Module, name: &str, uses: &[Use<'a>]) {
     }
 }
 
+/// Whether it is `ML_TAGGED`, or the address of a field with `ML_TAG`.
+pub fn is_tagging(call: Value) -> bool {
+    calls_to(call, TAGGED)
+        || calls_to(call, FIELD_ANNOTATION) && annotation(call.arguments()[1]).is_some()
+}
+
 /// An intrinsic's name goes on with its types.
 fn is_called(function: Value, name: &str) -> bool {
     function.name().strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))

@@ -81,6 +81,9 @@ impl Problem<'_> {
             }
             .to_owned();
         };
+        if crate::tags::is_tagging(at) {
+            return "it gets a tag, but a tag is for an access to memory".to_owned();
+        }
         let why = match callee.symbol().linkage() {
             _ if callee.is_intrinsic() => "which works only on memory",
             _ if callee.is_declaration() => "which this file does not define",

@@ -43,12 +43,13 @@ pub struct Census {
     pub extension_point: &'static str,
 }
 
-/// What the three sources say about a program.
+/// What the sources say about a program.
 #[derive(Clone)]
 pub struct Evidence {
     platform: Platform,
     /// By function: the accesses that the optimiser left, named as their tags would be.
     left: HashMap<String, Vec<String>>,
+    seen_by_machine_pass: HashSet<String>,
     objdump: String,
     /// By address.
     pub tags: HashMap<u64, Vec<String>>,
@@ -79,9 +80,13 @@ impl Census {
         program: &Path,
     ) -> Result<Evidence> {
         let mut left: HashMap<String, Vec<String>> = HashMap::new();
+        let mut seen_by_machine_pass = HashSet::new();
         for entry in std::fs::read_dir(&self.directory)? {
             let path = entry?.path();
-            if path.extension().is_some_and(|extension| extension == "census") {
+            if path.extension().is_some_and(|extension| extension == "origins") {
+                seen_by_machine_pass
+                    .extend(std::fs::read_to_string(path)?.lines().map(str::to_owned));
+            } else if path.extension().is_some_and(|extension| extension == "census") {
                 for line in std::fs::read_to_string(path)?.lines() {
                     let mut words = line.split(' ').map(str::to_owned);
                     left.entry(words.next().context("an empty line")?).or_default().extend(words);
@@ -95,7 +100,13 @@ impl Census {
             let tags: Vec<String> = tags.flat_map(|it| it.split(',')).map(str::to_owned).collect();
             Some((addressed(line)?.0, tags)).filter(|(_, tags)| !tags.is_empty())
         });
-        Ok(Evidence { platform, left, objdump: objdump.succeed()?.stdout, tags: tags.collect() })
+        Ok(Evidence {
+            platform,
+            left,
+            seen_by_machine_pass,
+            objdump: objdump.succeed()?.stdout,
+            tags: tags.collect(),
+        })
     }
 }
 
@@ -157,6 +168,9 @@ impl Evidence {
                 verdict.tagged_instructions += usize::from(tags.is_some());
                 verdict.moved += usize::from(tags.is_some() && line == MOVED);
                 for tag in tags.into_iter().flatten() {
+                    if !self.seen_by_machine_pass.contains(tag) {
+                        verdict.lost.push(format!("a machine pass does not find {tag}"));
+                    }
                     let (file, own_line, kind, bytes) = parts(tag).unwrap_or_default();
                     *arrived.entry((function, file, own_line)).or_insert(0) +=
                         access.map_or(0, |it| it.1);

@@ -1,12 +1,17 @@
 // A user's plugin that gives every access a tag of its own, and the same number as its source line.
 //
 // TAG_AT names the extension point. At the end of the optimiser, it lists each function and its
-// remaining accesses in a file of the directory TAG_CENSUS.
+// remaining accesses in a file of the directory TAG_CENSUS. A machine pass lists there the tags that
+// it finds by the way that the manual describes.
+#include "llvm/CodeGen/MachineFunctionPass.h"
+#include "llvm/CodeGen/Passes.h"
+#include "llvm/CodeGen/TargetPassConfig.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Plugins/PassPlugin.h"
 #include "llvm/Support/Path.h"
+#include "llvm/Target/RegisterTargetPassConfigCallback.h"
 
 using namespace llvm;
 
@@ -83,6 +88,32 @@ struct Census : PassInfoMixin<Census> {
 
   static bool isRequired() { return true; }
 };
+
+struct Origins : MachineFunctionPass {
+  static inline char ID;
+  Origins() : MachineFunctionPass(ID) {}
+
+  bool runOnMachineFunction(MachineFunction &function) override {
+    DenseMap<unsigned, MDNode *> tags;
+    for (BasicBlock &block : function.getFunction())
+      for (Instruction &each : block)
+        if (MDNode *own = each.getMetadata("memloom.tag"); own && isa<LoadInst, StoreInst>(each))
+          tags[getLoadStoreAddressSpace(&each)] = own;
+    std::error_code error;
+    raw_fd_ostream out(std::string(getenv("TAG_CENSUS")) + "/" + stemOf(*function.getFunction().getParent()) + ".origins",
+                       error, sys::fs::OF_Append);
+    for (MachineBasicBlock &block : function)
+      for (MachineInstr &each : block)
+        for (MachineMemOperand *memory : each.memoperands())
+          if (MDNode *own = tags.lookup(memory->getAddrSpace()))
+            out << cast<MDString>(own->getOperand(0))->getString() << "\n";
+    return false;
+  }
+};
+
+static RegisterTargetPassConfigCallback addOrigins([](auto &, auto &, TargetPassConfig *config) {
+  config->insertPass(&FinalizeISelID, new Origins());
+});
 
 static void addPasses(PassBuilder &builder) {
   auto tag = [](ModulePassManager &passes, auto...) { passes.addPass(createModuleToFunctionPassAdaptor(Tag())); };

@@ -19,6 +19,8 @@ pub fn trials() -> Vec<libtest_mimic::Trial> {
         a_tag_selects_stores,
         a_tag_selects_loads_and_stores_of_several_widths,
         hooks_see_tags,
+        remarks_name_the_origin_of_each_instruction,
+        tags_combine_with_a_context_and_with_fusion,
         tags_cross_files_and_languages,
         a_plugin_tags_every_access,
     ];
@@ -265,6 +267,38 @@ fn hooks_see_tags(sandbox: &Sandbox) -> Result<()> {
         --hook-only=tag:my.level=* --hook-only=tag:mystore2 tags/metadata.ll";
     let output = "store mystore2 4 1\nload a,b,my.level=-3:high 4 1\n";
     build_and_run(sandbox, Platform::Rv32, arguments, output).map(drop)
+}
+
+/// They come from a machine pass, and take their places from the IR instructions that it is given.
+fn remarks_name_the_origin_of_each_instruction(sandbox: &Sandbox) -> Result<()> {
+    let program =
+        "void f(int *p, int *q) {\nint v = *ML_TAGGED(\"a\", p);\n*ML_TAGGED(\"b\", q) = v;\n}";
+    sandbox.write("x.c", format!("#include <memloom.h>\n{program}\n"))?;
+    let opcodes = [["LW", "SW"], ["LW", "SW"], ["MOV32rm", "MOV32mr"], ["LDRWui", "STRWui"]];
+    for (platform, [load, store]) in Platform::ALL.into_iter().zip(opcodes) {
+        let flags = "-O2 -c --tags -Rpass=memloom-tags -fno-caret-diagnostics";
+        let output = sandbox.run(&format!("cc {} {flags} x.c", platform.flags()[0]))?;
+        let expected = format!(
+            "x.c:3:9: remark: `{load}` has the tag `a` [-Rpass=memloom-tags]\n\
+             x.c:4:20: remark: `{store}` has the tag `b` [-Rpass=memloom-tags]\n"
+        );
+        ensure!(output.stderr == expected, "expected\n{expected}but {output}");
+    }
+    Ok(())
+}
+
+fn tags_combine_with_a_context_and_with_fusion(sandbox: &Sandbox) -> Result<()> {
+    let arguments = "-O2 --policy=call-path --policy=sladdi tags/shapes.c";
+    expect_shapes(&build_and_run(sandbox, Platform::Rv32, arguments, "done\n")?)?;
+    let program = r#"#include <memloom.h>
+        void tagged(short *p) { *ML_TAGGED("a", p) += 1; }
+        void between(short *p) { short old = *p; *ML_TAGGED("a", p) = 5; *p = old + 1; }
+        void plain(short *p) { *p += 1; }
+        int main(void) {}"#;
+    sandbox.write("x.c", program)?;
+    let arguments = "-O2 --policy=sladdi -Wl,-u,tagged,-u,between,-u,plain x.c";
+    let table = "tagged: lh a; sh a\nbetween: lh; sh a; sh\nplain: sladdi";
+    build_and_run(sandbox, Platform::Rv32, arguments, "")?.expect(table, without_offset)
 }
 
 fn tags_cross_files_and_languages(sandbox: &Sandbox) -> Result<()> {

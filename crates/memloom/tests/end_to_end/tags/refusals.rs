@@ -70,6 +70,10 @@ fn programs(sandbox: &Sandbox) -> Result<()> {
         sandbox.write("x.c", format!("#include <memloom.h>\n{program}\n"))?;
         expect_errors(sandbox, "-O2 -w -c --policy=tagged-stores --policy=sladdi x.c", error)?;
     }
+    let program = r#"void f(long *p ML_WINDOW("csr")) { *ML_TAGGED("a", p) = 1; }"#;
+    sandbox.write("x.c", format!("#include <memloom.h>\n{program}\n"))?;
+    let error = "x.c:2:37: error: the pointer to the window `csr` escapes: it gets a tag, but a tag is for an access to memory";
+    expect_errors(sandbox, "--policy=csr-window -c x.c", error)?;
     let program =
         r#"struct s { long a[9]; } v ML_TAG("a"); void g(struct s); void f(void) { g(v); }"#;
     sandbox.write("x.c", format!("#include <memloom.h>\n{program}\n"))?;
@@ -102,7 +106,11 @@ fn metadata(sandbox: &Sandbox) -> Result<()> {
             &format!("error: x.ll: in `f`: {error}"),
         )?;
     }
-    Ok(())
+    // Only the code generator finds out about this one.
+    let store = r#"store atomic i64 1, ptr %p seq_cst, align 8, !memloom.tag !{!"a"}"#;
+    sandbox.write("x.ll", format!("define void @f(ptr %p) {{\n{store}\nret void\n}}\n"))?;
+    let error = "error: <unknown>:0:0: in function f void (ptr): the tag `a` from x.ll:0 would be lost: this target makes that atomic access by a call";
+    expect_errors(sandbox, "-w -c --tags x.ll", error)
 }
 
 fn a_file_that_does_not_know_a_tag(sandbox: &Sandbox) -> Result<()> {
