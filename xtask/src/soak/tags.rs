@@ -13,15 +13,17 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
     let directory = fresh_directory("soak/tags")?;
     let tagging = build_plugin(&directory)?;
     let mut failures = 0;
-    for name in ["zlib", "lua"].into_iter().filter(|name| options.selects(name)) {
-        let workload = Workload::named(name)?;
-        for platform in Platform::ALL {
+    for platform in Platform::ALL {
+        for name in ["zlib", "lua"].into_iter().filter(|name| options.selects(name)) {
+            let workload = Workload::named(name)?;
             let flags = |level: &str, more: &[String]| -> Vec<String> {
                 let own = platform.flags().iter().map(|flag| flag.to_string());
-                own.chain([format!("-O{level}")]).chain(more.iter().cloned()).collect()
+                own.chain([format!("-O{level}"), "-Qunused-arguments".into()])
+                    .chain(more.iter().cloned())
+                    .collect()
             };
             let place = |build: &str| directory.join(format!("{name}-{platform:?}-{build}"));
-            let plain = workload.build(memloom, &flags("1", &[]), &place("plain"))?;
+            let plain = workload.build(memloom, &flags("0", &[]), &place("plain"))?;
             let expected = platform.run(&plain.program).succeed()?;
             for level in chosen_or(&options.levels, &["0", "2"]) {
                 // From the start, every tag goes through the whole optimiser. From its end, they

@@ -73,6 +73,12 @@ APART int exchanged(uint8_t *p, uint8_t old) {
   return __atomic_compare_exchange_n(ML_TAGGED("exchanged", p), &old, 4, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 }
 
+/* The last parameter comes on the stack. Its address keeps it in memory. */
+APART int stacked(int a, int b, int c, int d, int e, int f, int g, int h, int last ML_TAG("stacked")) {
+  int *volatile address = &last;
+  return a + b + c + d + e + f + g + h + *address;
+}
+
 APART void jump(void (**to)(void)) { (*ML_TAGGED("jump", to))(); }
 static void finish(void) { puts("done"); }
 
@@ -132,6 +138,7 @@ int main(void) {
   CHECK(named(&account) == 28);
   CHECK(added(m.words + 1) == 1 && m.words[1] == 3);
   CHECK(!exchanged(m.bytes + 1, 8) && exchanged(m.bytes + 1, 9) && m.words[0] == 0x090409);
+  CHECK(stacked(1, 1, 1, 1, 1, 1, 1, 1, 2) == 10);
   void (*last)(void) = finish;
   jump(&last);
   return 0;

@@ -125,6 +125,11 @@ fn add<'a>(
             module.build_before(access).cast(Opcode::LLVMAddrSpaceCast, plain, to),
         );
         access.set_volatile(true);
+        let value = access.operands()[0];
+        if operand == 1 && !value.is_constant() && value.block().is_none() {
+            // A parameter on the stack would become the variable that it is stored in, with no store.
+            access.set_operand(0, module.build_before(access).freeze(value));
+        }
         metadata::add_names(access, tags);
     }
     let (tags, bytes) = (tags.to_vec(), if is_marked { 0 } else { bytes });

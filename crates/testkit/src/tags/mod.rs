@@ -2,7 +2,7 @@
 //!
 //! The plugin also gives each access the tag's number as its source line, and lists the accesses that
 //! the optimiser leaves. Lines travel in LLVM's debug information, which tags do not use, and
-//! `llvm-objdump` reads them and the instructions. Against that, `memloom disasm` must show:
+//! LLVM's tools read them and the instructions. Against that, `memloom disasm` must show:
 //!
 //! - each access that is left, with at least its bytes, in its function;
 //! - a tag on each load and store of those functions, but for those that address the frame;
@@ -28,9 +28,10 @@ pub fn build_plugin(directory: &Path) -> Result<Vec<String>> {
     let flags = Tool::new("llvm-config-22").arg("--cxxflags").succeed()?.stdout;
     let compiler = Tool::new("clang-22").args(flags.split_whitespace()).stdin(source);
     compiler.args(["-shared", "-fPIC", "-x", "c++", "-", "-o"]).arg(&plugin).succeed()?;
-    // The other flags keep the code generator from making tables, whose loads rightly have no tags.
-    let others =
-        "--tags -g -fno-jump-tables -mllvm -riscv-disable-using-constant-pool-for-large-ints";
+    // These keep the code generator from making tables, whose loads rightly have no tags, and an
+    // instruction without a line from taking that of the one before.
+    let others = "--tags -g -fno-jump-tables -mllvm -riscv-disable-using-constant-pool-for-large-ints \
+        -mllvm -use-unknown-locations=Enable";
     let plugin = format!("-fpass-plugin={}", plugin.display());
     Ok(others.split(' ').map(str::to_owned).chain([plugin]).collect())
 }
@@ -51,6 +52,8 @@ pub struct Evidence {
     left: HashMap<String, Vec<String>>,
     seen_by_machine_pass: HashSet<String>,
     objdump: String,
+    /// By address, where there is a tag.
+    lines: HashMap<u64, u64>,
     /// By address.
     pub tags: HashMap<u64, Vec<String>>,
 }
@@ -93,20 +96,23 @@ impl Census {
                 }
             }
         }
-        let objdump = Tool::new("llvm-objdump-22").args(["-dl", "--no-show-raw-insn"]).arg(program);
+        let objdump = Tool::new("llvm-objdump-22").args(["-d", "--no-show-raw-insn"]).arg(program);
         let listing = memloom.command().arg("disasm").arg(program).succeed()?.stdout;
         let tags = listing.lines().filter_map(|line| {
             let tags = line.split(" tag ").skip(1).filter_map(|rest| rest.split(", ").next());
             let tags: Vec<String> = tags.flat_map(|it| it.split(',')).map(str::to_owned).collect();
             Some((addressed(line)?.0, tags)).filter(|(_, tags)| !tags.is_empty())
         });
-        Ok(Evidence {
-            platform,
-            left,
-            seen_by_machine_pass,
-            objdump: objdump.succeed()?.stdout,
-            tags: tags.collect(),
-        })
+        let tags: HashMap<u64, Vec<String>> = tags.collect();
+        let addresses: String = tags.keys().map(|address| format!("{address:#x}\n")).collect();
+        let places =
+            Tool::new("llvm-addr2line-22").arg("-e").arg(program).stdin(addresses).succeed()?;
+        let line = |place: &str| place.rsplit(':').next()?.split(' ').next()?.parse().ok();
+        let lines =
+            places.stdout.lines().map(|place| line(place).filter(|&it| it != 0).unwrap_or(MOVED));
+        let lines = tags.keys().copied().zip(lines).collect();
+        let objdump = objdump.succeed()?.stdout;
+        Ok(Evidence { platform, left, seen_by_machine_pass, objdump, lines, tags })
     }
 }
 
@@ -138,7 +144,7 @@ impl Evidence {
     pub fn judge(&self) -> Verdict {
         let is_riscv = !Platform::LINUX.contains(&self.platform);
         let mut verdict = Verdict::default();
-        let (mut function, mut line, mut linked) = ("", 0, HashSet::new());
+        let (mut function, mut linked) = ("", HashSet::new());
         let (mut frame, mut arrived) = (HashSet::new(), HashMap::new());
         for text in self.objdump.lines() {
             if let Some((_, name)) = text.strip_suffix(">:").and_then(|it| it.split_once(" <")) {
@@ -146,9 +152,8 @@ impl Evidence {
                     (function, frame) = (name, HashSet::new());
                     linked.insert(name);
                 }
-            } else if let Some(place) = text.strip_prefix("; ") {
-                line = place.rsplit(':').next().and_then(|it| it.parse().ok()).unwrap_or(line);
             } else if let Some((address, instruction)) = addressed(text) {
+                let line = self.lines.get(&address).copied().unwrap_or(0);
                 let words =
                     instruction.split(['\t', ' ', ',', '(', ')']).filter(|it| !it.is_empty());
                 let words: Vec<&str> = words.collect();
@@ -199,7 +204,10 @@ impl Evidence {
         {
             verdict.accesses += accesses.len();
             for name in accesses {
-                let (file, line, _, bytes) = parts(name).unwrap_or_default();
+                let (file, line, kind, bytes) = parts(name).unwrap_or_default();
+                // LLVM makes `lw` of an `ld` whose upper half is unused.
+                let may_shrink = (self.platform, kind, bytes) == (Platform::Rv64, "load", 8);
+                let bytes = if may_shrink { 4 } else { bytes };
                 if arrived.get(&(function, file, line)).is_none_or(|&sum| is_riscv && sum < bytes) {
                     verdict.lost.push(format!("{name} has not arrived in {function}"));
                 }

@@ -138,7 +138,8 @@ fn expect_shapes(listing: &Listing) -> Result<()> {
     let expected = "added:added arms:left arms:right by_variable:variable copy_both:from \
         copy_both:to copy_in:in exchanged:exchanged fill:fill increment:increment inlined:inlined \
         jump:jump misaligned:misaligned move:move named:field named:global named:thread \
-        neighbours:first neighbours:third promoted:promoted real:real unrolled:unrolled wide:wide";
+        neighbours:first neighbours:third promoted:promoted real:real stacked:stacked \
+        unrolled:unrolled wide:wide";
     let pairs =
         listing.0.iter().flat_map(|it| it.tags.iter().map(|tag| format!("{}:{tag}", it.function)));
     let found = pairs.collect::<std::collections::BTreeSet<_>>().into_iter().collect::<Vec<_>>();
