@@ -34,7 +34,7 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
                     let directory = place(&format!("O{level}-{extension_point}"));
                     let census = Census { directory, extension_point };
                     let check = || {
-                        let (tagger, flags) = (census.memloom(memloom), flags(&level, &tagging));
+                        let (tagger, flags) = (census.memloom(memloom), flags(level, &tagging));
                         let program = workload.build(&tagger, &flags, &census.directory)?.program;
                         platform.run(&program).run()?.expect_same_as(&expected)?;
                         let verdict = census.evidence(memloom, platform, &program)?.judge();
