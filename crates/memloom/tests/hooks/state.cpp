@@ -1,4 +1,5 @@
 /* The policy's count is right wherever control goes, and in a library that is loaded later. */
+#include "model.h"
 #include <assert.h>
 #include <dlfcn.h>
 #include <memloom.h>
@@ -34,6 +35,16 @@ static void on_fault(int) {
 
 extern "C" unsigned long all_loads();
 
+/* Only code generation calls these two. */
+extern "C" [[gnu::noinline]] double sin(double) noexcept { return last = 6; }
+extern "C" [[gnu::noinline]] __int128 __divti3(__int128, __int128) { return last = 7; }
+
+[[gnu::noinline]] void compute(double *real, __int128 *wide, int *other) {
+  *other = 1;
+  *real = __builtin_elementwise_sin(*real);
+  *wide /= *other + *wide;
+}
+
 int main(int, char **arguments) {
   take_stores();
   ring.value = 1, walk(&ring, 10, &last), last = 2;
@@ -43,6 +54,11 @@ int main(int, char **arguments) {
   unsigned long before = all_loads();
   int sum = value_behind(at) + *(volatile int *)&last;
   assert(sum == 3 && all_loads() - before == 4);
+
+  static double real = 1;
+  static __int128 wide = 1;
+  compute(OPAQUE(&real), OPAQUE(&wide), OPAQUE(&ring.value));
+  assert(take_stores() == 5 && real == 6 && wide == 7);
 
   int *forbidden = (int *)mmap(nullptr, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   signal(SIGSEGV, on_fault);

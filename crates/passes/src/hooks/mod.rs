@@ -70,12 +70,21 @@ fn is_hooked(function: Function) -> bool {
         || policy::is_policy_code(function)
         || name.starts_with("__memloom_")
         || name == "ml_on_fault"
+        || is_arithmetic_routine(&name)
         || ranges::is_reported_at_calls(function)
         || atomics::is_reported_at_calls(function)
         // It runs before the hooks' own relocations are done.
         || function.is_resolver();
     let is_copy = function.symbol().linkage() == Linkage::AvailableExternally;
     !(function.is_declaration() || is_copy || is_exempt)
+}
+
+/// Such as `__udivdi3`. Code generation calls these from anywhere, also from within a hook.
+fn is_arithmetic_routine(name: &str) -> bool {
+    let modes = ["si", "di", "ti", "hf", "sf", "df", "xf", "tf"];
+    let is_conversion = name.starts_with("__fix") || name.starts_with("__float");
+    let stem = if is_conversion { Some(name) } else { name.strip_suffix(['2', '3', '4']) };
+    name.starts_with("__") && stem.is_some_and(|stem| modes.iter().any(|mode| stem.ends_with(mode)))
 }
 
 /// Each copy of a local variable would take its own room in an unoptimised frame.

@@ -7,7 +7,7 @@
 //! which costs next to nothing, so a signal handler finds memory at most one round behind.
 
 use super::report::Place;
-use memloom_llvm::ir::{Block, Function, Global, Kind, Module, Opcode, Symbol, Value};
+use memloom_llvm::ir::{Block, Function, Global, Kind, Module, Opcode, Shape, Symbol, Type, Value};
 use memloom_plan::Plan;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -71,16 +71,28 @@ pub fn hot_variables(module: &Module, plan: &Plan, hooks: &[String]) -> Vec<Stri
     hot
 }
 
+fn is_float(of: Type) -> bool {
+    match of.shape() {
+        Shape::Vector { element, .. } => is_float(element),
+        shape => shape == Shape::Float,
+    }
+}
+
 fn lets_other_code_run(instruction: Value) -> bool {
-    // An intrinsic calls nothing that is hooked, but a few transfer control.
+    // A few intrinsics transfer control, and most on floating point may become calls of the
+    // program's own mathematical library.
     let stays_here = |callee: Function| {
         let name = callee.value().name();
-        callee.is_intrinsic() && !name.contains("trap") && !name.starts_with("llvm.eh.")
+        let is_mathematical =
+            instruction.arguments().first().is_some_and(|it| is_float(it.type_of()))
+                && !["llvm.fmuladd.", "llvm.fabs."].iter().any(|start| name.starts_with(start));
+        callee.is_intrinsic()
+            && !(is_mathematical || name.contains("trap") || name.starts_with("llvm.eh."))
     };
     instruction.is_call() && !instruction.called_function().is_some_and(stays_here)
         || instruction.is_volatile()
         || instruction.is_atomic()
-        || instruction.opcode() == Some(Opcode::LLVMFence)
+        || matches!(instruction.opcode(), Some(Opcode::LLVMFence | Opcode::LLVMFRem))
 }
 
 /// The blocks that a jump backwards leads to, by a walk in depth.
