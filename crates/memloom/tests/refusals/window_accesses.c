@@ -35,8 +35,9 @@ int v_other_memory(WINDOW) { return whole(&memory); }
 void x_load(void *from, int n) { ml_window_load("csr", from, n); }
 static void y_second(WINDOW, int *other) { *other = p->a; }
 void y_unmarked(WINDOW) { y_second(p, &p->b); }
+void z_tagged(WINDOW) { *ML_TAGGED("mystore1", &p->a) = 1; }
 
-//! build: {-O0|-O2} -fno-caret-diagnostics -ferror-limit=0 --policy=csr-window --policy=windows/banks/integers.c
+//! build: {-O0|-O2} -fno-caret-diagnostics -ferror-limit=0 --policy=tagged-stores --policy=csr-window --policy=windows/banks/integers.c
 //! error: refusals/window_accesses.c:8:45: error: the offset into the window `csr` is known only at run time
 //! error:   in `inner`, which `outer` calls at refusals/window_accesses.c:9
 //! error:   in `outer`, which `a_offset` calls at refusals/window_accesses.c:13
@@ -67,3 +68,4 @@ void y_unmarked(WINDOW) { y_second(p, &p->b); }
 //! error: refusals/window_accesses.c:34:37: error: `whole` takes the window `csr`, but gets a pointer to other memory
 //! error: refusals/window_accesses.c:35:34: error: the size of this access to the window `csr` is known only at run time
 //! error: refusals/window_accesses.c:37:27: error: the pointer to the window `csr` escapes: it is passed to `y_second`, which uses a window, but not by this parameter
+//! error: refusals/window_accesses.c:38:26: error: the pointer to the window `csr` escapes: it gets a tag, but a tag is for an access to memory
