@@ -98,10 +98,7 @@ fn add<'a>(
     }
     let (number, source) = (sites.len(), crate::sites::source_of(module, access));
     let is_selected = select::applies(plan, access, tags)?;
-    // Folded into a tail call, it would lose its memory operand.
-    let is_called = plan.platform == Platform::LinuxX86_64
-        && access.users().any(|user| user.callee() == Some(access));
-    let is_marked = is_selected || is_called || access.is_atomic();
+    let is_marked = is_selected || access.is_atomic() || may_be_rebuilt(plan.platform, access);
     let is_volatile = access.is_volatile();
     let [loads, stores] =
         [Opcode::LLVMStore, Opcode::LLVMLoad].map(|it| access.opcode() != Some(it));
@@ -144,6 +141,16 @@ fn add<'a>(
         is_volatile,
     });
     Ok(())
+}
+
+/// Whether the code generator may make a load afresh, without its memory operand: as part of a tail
+/// call, or on reordering the loads into a vector's lanes. Markers stop both.
+fn may_be_rebuilt(platform: Platform, load: Value) -> bool {
+    load.users().any(|user| match platform {
+        Platform::LinuxX86_64 => user.callee() == Some(load),
+        Platform::LinuxAArch64 => user.opcode() == Some(Opcode::LLVMInsertElement),
+        Platform::BareRiscV(_) => false,
+    })
 }
 
 /// Without padding.
