@@ -18,6 +18,10 @@ pub(crate) type Contents = [u8; (LINES + 1) * LINE];
 pub(crate) type Marks = [u8; LINES + 1];
 pub(crate) type Line = [u8; LINE];
 
+/// A store behind so many open lines is taken for a part of a fill, and opens so many more.
+const FILL_SEEN: usize = 32;
+const FILL_OPENED: usize = 64;
+
 pub(crate) const CLOSED: u8 = 1;
 const CHANGED: u8 = 2;
 /// It holds decoded code or a stuck bit, or is the last.
@@ -100,11 +104,17 @@ impl Ram {
     pub fn write(&mut self, address: u32, bytes: &[u8]) -> Option<()> {
         let range = offsets(address, bytes.len().try_into().ok()?)?;
         for line in range.start / LINE..range.end.div_ceil(LINE) {
-            self.note_change(line as u32);
-            self.note_change(line as u32 + 1);
-            if (self.marks[line] | self.marks[line + 1]) & SPECIAL == 0 {
-                self.marks[line] &= !CLOSED;
-            } else if let Some(code) = self.code.get(&(line as u32)) {
+            self.open(line);
+            let is_open = |back: usize| self.marks[line.saturating_sub(back)] & CLOSED == 0;
+            if is_open(FILL_SEEN)
+                && (1..FILL_SEEN).all(is_open)
+                && self.marks[line + 1] & CLOSED != 0
+            {
+                (line + 1..LINES.min(line + FILL_OPENED)).for_each(|ahead| self.open(ahead));
+            }
+            if self.marks[line] & SPECIAL != 0
+                && let Some(code) = self.code.get(&(line as u32))
+            {
                 let mut decoded = (0..LINE).filter(|index| code >> index & 1 != 0);
                 self.is_code_stale |= decoded.any(|index| range.contains(&(line * LINE + index)));
             }
@@ -114,6 +124,14 @@ impl Ram {
             self.contents[offset] = self.contents[offset] & !mask | value;
         }
         Some(())
+    }
+
+    fn open(&mut self, line: usize) {
+        self.note_change(line as u32);
+        self.note_change(line as u32 + 1);
+        if (self.marks[line] | self.marks[line + 1]) & SPECIAL == 0 {
+            self.marks[line] &= !CLOSED;
+        }
     }
 
     /// Holds one bit at a value, until the machine is made a copy of another.
