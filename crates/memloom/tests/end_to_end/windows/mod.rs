@@ -74,7 +74,7 @@ fn program(sandbox: &Sandbox, files: &str, platform: Platform, builds: &[&str]) 
         ensure!(built.stderr.is_empty(), "expected a silent build, but {built}");
         match platform {
             Rv32 | Rv64 => sandbox.qemu("program").with_instruction_clock().succeed(),
-            _ => platform.run(sandbox.path("program")).succeed(),
+            _ => platform.run(sandbox.path("program")).current_dir(sandbox.path("")).succeed(),
         }
     };
     let plain = run("-O1")?;
