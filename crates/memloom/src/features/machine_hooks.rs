@@ -60,8 +60,6 @@ impl Feature for Options {
         let switch = include_str!("../../runtime/hooks/switch.c").to_owned();
         let sources = [("routines.c", routines), ("entries.S", entries), ("switch.c", switch)];
         additions.sources.extend(sources.map(|(name, text)| (format!("hook-{name}"), text)));
-        // Without it, line tables leave out the name of a function into which nothing is inlined.
-        additions.for_clang.push("-fdebug-info-for-profiling".to_owned());
         Ok(())
     }
 }

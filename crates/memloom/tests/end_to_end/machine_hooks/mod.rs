@@ -21,6 +21,7 @@ pub fn trials() -> Vec<Trial> {
         what_hooks_would_miss_is_refused,
         custom_instructions_are_reported,
         sites_have_their_tags,
+        a_method_goes_by_its_own_name,
     ];
     for (flags, policy) in [
         ("-O2", "record"),
@@ -227,5 +228,18 @@ fn sites_have_their_tags(sandbox: &Sandbox) -> Result<()> {
     lines.sort_unstable();
     let expected = [format!("store {words:x} 4 5"), format!("store {:x} 4 7", words + 8)];
     ensure!(lines == expected, "{output}");
+    Ok(())
+}
+
+fn a_method_goes_by_its_own_name(sandbox: &Sandbox) -> Result<()> {
+    sandbox.write(
+        "method.cpp",
+        "volatile int mark;\nnamespace a { struct b { [[gnu::noinline]] static void set() { mark = 1; } }; }\n\
+         int main() { a::b::set(); }",
+    )?;
+    for flags in ["method.cpp", "-g method.cpp"] {
+        let output = sites(sandbox, flags)?;
+        ensure!(output.starts_with("method.cpp:2:69 set, flags 3"), "{output}");
+    }
     Ok(())
 }

@@ -76,7 +76,7 @@ impl<'a> Sources<'a> {
         let named_file = || object.symbols.iter().find(|symbol| symbol.kind == elf::STT_FILE);
         let source = Source {
             file: line.file.or_else(|| Some(named_file()?.name.clone())).unwrap_or_default(),
-            function: line.function.unwrap_or_else(|| within.to_owned()),
+            function: line.function.unwrap_or_else(|| name_in_source(within)),
             tag: String::new(),
             line: line.line,
             column: line.column as u16,
@@ -88,4 +88,19 @@ impl<'a> Sources<'a> {
         };
         (within, source)
     }
+}
+
+/// Line tables do not name a function into which nothing is inlined.
+fn name_in_source(symbol: &str) -> String {
+    // Compilers give their copies of a function a suffix.
+    let symbol = symbol.split('.').next().filter(|name| !name.is_empty()).unwrap_or(symbol);
+    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
+    let Some(full) = parsed.and_then(|it| it.demangle_with_options(&options).ok()) else {
+        return symbol.to_owned();
+    };
+    let is_outermost =
+        |at: &usize| full[..*at].matches('<').count() == full[..*at].matches('>').count();
+    let last_scope = full.rmatch_indices("::").map(|(at, _)| at).find(is_outermost);
+    full[last_scope.map_or(0, |at| at + 2)..].to_owned()
 }
