@@ -23,7 +23,8 @@ pub fn link(prepared: &Prepared, arguments: Vec<OsString>) -> Result<()> {
         }
     }
     let mut shared = Vec::new();
-    if !arguments.iter().any(|argument| argument == "-r" || argument == "--relocatable") {
+    let is_relocatable = arguments.iter().any(|it| it == "-r" || it == "--relocatable");
+    if !is_relocatable {
         let mut added: Vec<OsString> = prepared.for_linker.iter().map(OsString::from).collect();
         for path in &prepared.objects {
             added.push(path.into());
@@ -44,20 +45,23 @@ pub fn link(prepared: &Prepared, arguments: Vec<OsString>) -> Result<()> {
         arguments.splice(end..end, added);
     }
     arguments.push(joined("--load-pass-plugin=", &tools::plugin()?));
+    // An older output stays until the new one has passed the checks.
+    let scratch = tempfile::tempdir()?;
+    let linked = scratch.path().join(output.file_name().unwrap_or("a.out".as_ref()));
+    arguments.extend(["-o".into(), linked.clone().into()]);
     tools::run_with(&mut tools::LLD.command()?, &arguments)?;
-    if !output.is_file() {
+    if !linked.is_file() {
         return Ok(());
     }
     // Only the output shows which members of archives were taken.
-    let program = crate::read(&output)?;
+    let program = crate::read(&linked)?;
     stamps::check(stamp.as_ref(), &program, &output.display())
         .and_then(|()| windows::check(&program))
-        .and_then(|()| super::variables::check(&program))
-        .inspect_err(|_| drop(std::fs::remove_file(&output)))?;
+        .and_then(|()| super::variables::check(&program))?;
     if arguments.iter().any(|argument| argument == "-shared") {
         warn_of_hidden_state(&program, &output, &shared)?;
     }
-    Ok(())
+    super::install(&program, &output, if is_relocatable { 0o666 } else { 0o777 })
 }
 
 /// A version script overrides the options that export the policies' variables.

@@ -63,7 +63,7 @@ pub fn apply<'a>(
     }
     // No later place sees the whole module, and no earlier one sees it after link-time merging.
     let lists_escapes = function.number() == 0 && encoding.has_optional_checks();
-    let escapes = lists_escapes.then(|| escapes::directives(function)).unwrap_or_default();
+    let escapes = if lists_escapes { escapes::directives(function) } else { String::new() };
     writer.recorder.finish(last, Some(Claim::Woven), &escapes);
 }
 
