@@ -17,6 +17,13 @@ bool ml_instruction_is_dead(const MachineInstr *instruction) {
 
 void ml_instruction_set_up_frame(MachineInstr *instruction) { instruction->setFlag(MachineInstr::FrameSetup); }
 
+MachineInstr *ml_instruction_repeat(const MachineInstr *instruction, MachineInstr *before) {
+  MachineInstr *copy = before->getMF()->CloneMachineInstr(instruction);
+  copy->setDebugLoc(before->getDebugLoc());
+  before->getParent()->insert(before->getIterator(), copy);
+  return copy;
+}
+
 void ml_function_dominators(MachineFunction *function, void *sink, Sink<MachineBasicBlock *> add) {
   MachineDominatorTree tree(*function);
   for (MachineBasicBlock &block : *function) {

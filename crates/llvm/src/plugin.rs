@@ -9,6 +9,8 @@ use std::sync::OnceLock;
 pub enum Position {
     /// Right after instruction selection, in SSA form, at every level of optimisation.
     AfterSelection,
+    /// When code has been hoisted, merged and sunk, still in SSA form. Only when optimising.
+    AfterOptimisation,
     /// When phis are gone, at every level of optimisation. A virtual register may have several
     /// definitions, and copies have yet to be coalesced.
     BeforeCoalescing,
@@ -24,7 +26,10 @@ impl Position {
     pub(crate) fn precedes_allocation(self) -> bool {
         matches!(
             self,
-            Self::AfterSelection | Self::BeforeCoalescing | Self::BeforeRegisterAllocation
+            Self::AfterSelection
+                | Self::AfterOptimisation
+                | Self::BeforeCoalescing
+                | Self::BeforeRegisterAllocation
         )
     }
 
@@ -32,6 +37,7 @@ impl Position {
     fn anchor(self) -> &'static str {
         match self {
             Self::AfterSelection => "finalize-isel",
+            Self::AfterOptimisation => "processimpdefs",
             Self::BeforeCoalescing => "twoaddressinstruction",
             Self::BeforeRegisterAllocation => "machine-scheduler",
             Self::AfterRegisterAllocation => "stack-slot-coloring",

@@ -35,6 +35,11 @@ pub static PLUGIN: Plugin = Plugin {
             run: |function| planned(function, after_selection),
         },
         MachinePass {
+            name: "memloom: after optimisation",
+            position: Position::AfterOptimisation,
+            run: |function| planned(function, context::after_optimisation),
+        },
+        MachinePass {
             name: "memloom: before coalescing",
             position: Position::BeforeCoalescing,
             run: |function| planned(function, windows::machine::run),

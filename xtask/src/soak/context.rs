@@ -32,14 +32,15 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
             for (platform, codec) in BUILDS {
                 let title = format!("{name} -O{level} {platform:?} {}", codec.unwrap_or_default());
                 let directory = directory.join(title.trim().replace([' ', '='], "_"));
+                // The rest is for the link alone, and a driver's warnings are errors.
+                let target = &platform.flags()[..1];
                 let check = || -> Result<String> {
-                    let plain =
-                        workload.build(memloom, platform.flags(), &directory.join("plain"))?;
+                    let plain = workload.build(memloom, target, &directory.join("plain"))?;
                     let expected = platform.run(plain.program).succeed()?;
                     let level = format!("-O{level}");
                     let mut flags =
                         vec![&*level, "--policy=call-path", "-mllvm", "-verify-machineinstrs"];
-                    flags.extend(platform.flags());
+                    flags.extend(target);
                     flags.extend(codec.as_ref().map_or(&EVERY_FRAME[..], std::slice::from_ref));
                     let program = workload.build(memloom, &flags, &directory)?.program;
                     platform

@@ -8,6 +8,7 @@ unsafe extern "C" {
     fn ml_instruction_location(instruction: Handle) -> Handle;
     fn ml_instruction_is_dead(instruction: Handle) -> bool;
     fn ml_instruction_set_up_frame(instruction: Handle);
+    fn ml_instruction_repeat(instruction: Handle, before: Handle) -> Handle;
     fn ml_function_dominators(function: Handle, sink: Handle, add: Sink<Handle>);
 }
 
@@ -35,6 +36,13 @@ impl Instruction<'_> {
     pub fn is_dead(self) -> bool {
         // SAFETY: the instruction is in a block.
         self.block().is_some() && unsafe { ml_instruction_is_dead(self.1) }
+    }
+
+    /// Puts a copy before another instruction, with that one's source line.
+    pub fn repeat_before(self, other: Self) -> Self {
+        assert!(other.block().is_some(), "the place has been removed");
+        // SAFETY: both are alive, and the other is in a block.
+        Self(self.0, unsafe { ml_instruction_repeat(self.1, other.1) })
     }
 
     /// Debuggers then stop behind it when they stop at the function.

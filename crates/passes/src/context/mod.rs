@@ -13,6 +13,7 @@ mod clobbers;
 mod entries;
 mod library_calls;
 mod passing;
+mod recomputing;
 mod routes;
 mod values;
 
@@ -96,6 +97,12 @@ fn refuse_reading_in_machine_hooks(module: &Module, plan: &Plan) -> Result<(), S
 pub fn after_selection(function: &Function, plan: &Plan) -> Result<(), String> {
     let Some(context) = &plan.context else { return Ok(()) };
     passing::pass(function, &Registers::of(function, plan.platform, context)?)
+}
+
+pub fn after_optimisation(function: &Function, plan: &Plan) -> Result<(), String> {
+    let Some(context) = &plan.context else { return Ok(()) };
+    recomputing::recompute(function, &Registers::of(function, plan.platform, context)?);
+    Ok(())
 }
 
 pub fn before_emission(function: &Function, plan: &Plan) -> Result<(), String> {

@@ -50,7 +50,9 @@ pub fn pass(function: &Function, registers: &Registers) -> Result<(), String> {
             function.error(Some(call), &refusal);
         }
     }
-    remove(function, found.markers);
+    let marked = found.markers.iter().copied().flat_map(virtual_registers).collect();
+    found.markers.into_iter().for_each(Instruction::remove);
+    remove_unused(function, marked);
 
     let is_receiving = !function.readers(received).is_empty();
     if is_receiving {
@@ -189,10 +191,8 @@ fn hand_over(
     Ok(())
 }
 
-/// With all that only they needed, since nothing else would remove that without optimisation.
-fn remove<'a>(function: &'a Function, markers: Vec<Instruction<'a>>) {
-    let mut work: Vec<Register> = markers.iter().copied().flat_map(virtual_registers).collect();
-    markers.into_iter().for_each(Instruction::remove);
+/// Removes the definitions of those that nothing reads, with all that only they needed.
+pub fn remove_unused(function: &Function, mut work: Vec<Register>) {
     while let Some(register) = work.pop() {
         if let Some(dead) = function.definition(register).filter(|each| each.is_dead()) {
             work.extend(virtual_registers(dead));
