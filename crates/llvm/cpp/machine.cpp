@@ -271,8 +271,10 @@ static MachineOperand make(MachineFunction *function, const OperandFacts &facts)
   case OperandKind::Block:
     return MachineOperand::CreateMBB(static_cast<MachineBasicBlock *>(const_cast<void *>(facts.pointer)));
   case OperandKind::Name: {
-    auto made = MachineOperand::CreateES(function->createExternalSymbolName(facts.name.ref()),
-                                         facts.targetFlags);
+    // It must outlive the function, since the outliner may move the instruction to another.
+    auto *name = static_cast<char *>(function->getContext().allocate(facts.name.length + 1, 1));
+    *llvm::copy(facts.name.ref(), name) = 0;
+    auto made = MachineOperand::CreateES(name, facts.targetFlags);
     made.setOffset(facts.number);
     return made;
   }

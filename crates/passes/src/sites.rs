@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 /// Absolute, or relative to where the compiler ran. Clang makes any other path relative to the
 /// part that it shares with that directory.
-fn path_of(place: &Location) -> String {
+pub fn path_of(place: &Location) -> String {
     let is_elsewhere = place.directory != place.working_directory;
     let directory = if is_elsewhere { place.directory } else { "" };
     std::path::Path::new(directory).join(place.file).display().to_string()

@@ -10,8 +10,8 @@ use crate::qemu::escape_option_value;
 use crate::{Memloom, Platform, Tool};
 
 /// Stops a program at every `stride`th direct call of each function, up to `count` times each, and
-/// fails unless the register decodes to the backtrace. The program needs `-g`, and neither tail calls
-/// nor merged ones, which hide frames from a debugger. Returns the depth of each path.
+/// fails unless the register decodes to the backtrace. The program needs `-g`, and no tail calls,
+/// which hide frames from a debugger. Returns the depth of each path.
 pub fn compare_call_paths(
     memloom: &Memloom,
     platform: Platform,
@@ -84,13 +84,15 @@ pub fn compare_call_paths(
     samples.iter().zip(paths).map(compare).collect()
 }
 
-/// From `#1  0x1234 in f (x=...) at a.c:3` to `f a.c:3`.
+/// From `#1  0x1234 in f (x=...) at a.c:3` to `f a.c:3`. Code that the optimiser has merged has
+/// no line.
 fn frame_in_backtrace(line: &str) -> Option<String> {
     let function = line.split_once(" (")?.0.rsplit(' ').next()?;
-    Some(format!("{function} {}", line.rsplit_once(" at ")?.1))
+    Some(format!("{function} {}", line.rsplit_once(" at ").unwrap_or_default().1))
 }
 
 fn frame_in_path(line: &str) -> Option<String> {
     let (function, place) = line.trim().split_once(" at ")?;
-    Some(format!("{function} {}", place.rsplit('/').next()?))
+    let place = if place.ends_with(":0") { "" } else { place.rsplit('/').next()? };
+    Some(format!("{function} {place}"))
 }

@@ -1,4 +1,5 @@
 //! Lua and SQLite under `call-path`, against the plain build and against gdb's backtraces.
+//! `--only` goes by the titles that it prints.
 
 use anyhow::{Result, ensure};
 use memloom_testkit::{Memloom, Platform, Workload, compare_call_paths};
@@ -13,8 +14,7 @@ const PROGRAMS: [(&str, &[&str]); 2] = [
     ("sqlite", &["sqlite3_free", "sqlite3_malloc64", "sqlite3_value_text", "sqlite3_step"]),
 ];
 const SAMPLES_AND_STRIDE: (usize, usize) = (40, 17);
-const EVERY_FRAME: [&str; 4] =
-    ["-g", "-fno-optimize-sibling-calls", "-mllvm", "-enable-tail-merge=false"];
+const EVERY_FRAME: [&str; 2] = ["-g", "-fno-optimize-sibling-calls"];
 const BUILDS: [(Platform, Option<&str>); 5] = [
     (Platform::X86_64, None),
     (Platform::AArch64, None),
@@ -26,14 +26,17 @@ const BUILDS: [(Platform, Option<&str>); 5] = [
 pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
     let directory = fresh_directory("soak-context")?;
     let mut failures = 0;
-    for (name, functions) in PROGRAMS.into_iter().filter(|(name, _)| options.selects(name)) {
+    for (name, functions) in PROGRAMS {
         let workload = Workload::named(name)?;
         for level in chosen_or(&options.levels, &["2"]) {
             for (platform, codec) in BUILDS {
                 let title = format!("{name} -O{level} {platform:?} {}", codec.unwrap_or_default());
+                if !options.selects(&title) {
+                    continue;
+                }
                 let directory = directory.join(title.trim().replace([' ', '='], "_"));
-                // The rest is for the link alone, and a driver's warnings are errors.
-                let target = &platform.flags()[..1];
+                // Some are for the link alone, and a driver's warnings are errors.
+                let target = &[platform.flags(), &["-Qunused-arguments"]].concat();
                 let check = || -> Result<String> {
                     let plain = workload.build(memloom, target, &directory.join("plain"))?;
                     let expected = platform.run(plain.program).succeed()?;

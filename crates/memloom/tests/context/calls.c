@@ -50,6 +50,11 @@ APART static void kinds(uintptr_t own) {
   EQUAL(other_weak(), NEXT(own));
   EQUAL(other_alias(), NEXT(own));
   EQUAL(depth(yes), NEXT(own) * 1000 + TAIL + 7);
+  if (yes)
+    seen = -1, probe_variadic(__LINE__), noted = NEXT(own);
+  else
+    seen = -1, probe_variadic(__LINE__), noted = NEXT(own);
+  EQUAL(seen, noted);
   if (absent)
     absent();
   EQUAL(ml_context(), own);

@@ -49,9 +49,17 @@ pub fn mark_calls_of_policy(module: &Module) {
     instructions.filter(|each| each.is_call()).for_each(|call| call.mark_call(Policy::ATTRIBUTE));
 }
 
-/// A function that asks what it received must still be called.
 pub fn before_optimisation(module: &mut Module, plan: &Plan) -> Result<(), String> {
-    for read in reads(module).into_iter().filter(|_| plan.context.is_some()) {
+    if plan.context.is_none() {
+        return Ok(());
+    }
+    // Two calls that became one would have one site, and that without a line.
+    let instructions = module.functions().flat_map(ir::Function::instructions);
+    for call in instructions.filter(|&each| values::is_real_call(each)) {
+        call.add_call_attribute("nomerge");
+    }
+    // A function that asks what it received must still be called.
+    for read in reads(module) {
         read.touch_only_hidden_state(true);
         let Some(function) = read.block().map(ir::Block::function) else { continue };
         if !function.has_attribute("alwaysinline") && !policy::is_policy_code(function) {

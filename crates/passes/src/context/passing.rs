@@ -22,7 +22,6 @@ const EARLY_CALLS: [(&str, &str); 2] =
 struct Found<'a> {
     markers: Vec<Instruction<'a>>,
     received: Option<Register>,
-    otherwise: Option<Register>,
     /// With their markers.
     calls: Vec<(Instruction<'a>, Option<Instruction<'a>>)>,
 }
@@ -45,7 +44,7 @@ pub fn pass(function: &Function, registers: &Registers) -> Result<(), String> {
 
     for &(call, marker) in &found.calls {
         let operands = marker.map(virtual_registers).unwrap_or_default();
-        let value = operands.first().copied().or(found.otherwise).unwrap_or(received);
+        let value = operands.first().copied().unwrap_or(received);
         if let Err(refusal) = hand_over(call, value, operands.get(1).copied(), registers, copy) {
             function.error(Some(call), &refusal);
         }
@@ -98,6 +97,8 @@ fn find(function: &Function) -> Found<'_> {
     }
     let mut below = |parent| children.remove(&parent).into_iter().flatten().map(Step::Enter);
     let mut found = Found::default();
+    // Only a profiler's call can come before it.
+    let mut otherwise = None;
     let mut nearest: FxHashMap<Provenance, Option<Instruction>> = FxHashMap::default();
     let mut work: Vec<Step> = below(None).collect();
     while let Some(step) = work.pop() {
@@ -114,13 +115,14 @@ fn find(function: &Function) -> Found<'_> {
             found.markers.extend(text.map(|_| instruction));
             match text {
                 Some(marker::RECEIVED) => found.received = virtual_registers(instruction).pop(),
-                Some(marker::OTHERWISE) => found.otherwise = virtual_registers(instruction).pop(),
+                Some(marker::OTHERWISE) => otherwise = Some(instruction),
                 Some(_) => {
                     let earlier = nearest.insert(provenance, Some(instruction));
                     work.push(Step::Restore(provenance, earlier.flatten()));
                 }
                 None if is_ordinary_call(instruction) => {
-                    found.calls.push((instruction, nearest.get(&provenance).copied().flatten()));
+                    let own = nearest.get(&provenance).copied().flatten();
+                    found.calls.push((instruction, own.or(otherwise)));
                 }
                 None => {}
             }

@@ -6,7 +6,7 @@ use super::{READER, marker, reads};
 use crate::policy;
 use crate::sites::{self, Sites};
 use memloom_llvm::ir::{
-    Builder, Convention, Function, InlineAssembly, Kind, Module, Opcode, Type, Value,
+    Builder, Convention, Function, InlineAssembly, Kind, Location, Module, Opcode, Type, Value,
 };
 use memloom_plan::context::Context;
 use memloom_plan::{Plan, Platform, Policy};
@@ -65,7 +65,7 @@ fn is_transparent(function: Function) -> bool {
         || function.is_resolver()
 }
 
-fn is_real_call(instruction: Value) -> bool {
+pub fn is_real_call(instruction: Value) -> bool {
     let is_pseudo = |callee: Function| {
         let name = callee.value().name();
         name.starts_with("llvm.") || name == READER && callee.is_declaration()
@@ -129,6 +129,10 @@ fn mark<'a>(builder: &Builder<'a>, instruction: Value<'a>, value: Value<'a>, pla
         Kind::Function(function) => Route::of(function) == Route::Token,
         _ => true,
     };
+    // AArch64's code generator still merges IR, which would part a call from its marker.
+    if instruction.is_call() {
+        instruction.add_call_attribute("nomerge");
+    }
     let mut operands = vec![value];
     if let Some(callee) = instruction.callee().filter(needs_token) {
         let word = builder.module.word_type();
@@ -191,18 +195,18 @@ impl<'a> Advancer<'a> {
 
     /// An `ml_site`, and behind it what `ml_inlined_at` returns.
     fn site(&mut self, instruction: Value<'a>, within: &str) -> Value<'a> {
-        let own = Source { flags: Source::CALL, ..sites::source_of(self.module, instruction) };
-        let locations = instruction.locations();
-        let outer = locations.iter().skip_while(|place| place.line == 0).skip(1);
+        let known = Source { flags: Source::CALL, ..sites::source_of(self.module, instruction) };
+        let source = |place: &Location| Source {
+            file: sites::path_of(place),
+            function: place.function.to_owned(),
+            line: place.line,
+            column: place.column as u16,
+            ..known.clone()
+        };
+        let mut sources: Vec<Source> = instruction.locations().iter().rev().map(source).collect();
+        let own = sources.pop().unwrap_or(known);
         let mut inlined_at = self.module.pointer_type(0).zero();
-        for place in outer.collect::<Vec<_>>().into_iter().rev() {
-            let source = Source {
-                file: place.file.to_owned(),
-                function: place.function.to_owned(),
-                line: place.line,
-                column: place.column as u16,
-                ..own.clone()
-            };
+        for source in sources {
             let key = (source, inlined_at);
             inlined_at = match self.inlined.get(&key) {
                 Some(&known) => known,

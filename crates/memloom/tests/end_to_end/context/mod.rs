@@ -17,17 +17,18 @@ const HARDENED: &str = "-O2 -fstack-clash-protection -fstack-protector-all";
 const BUILDS: &[(Platform, &str, &str)] = &[
     (Rv32, "t6", "-O0"),
     (Rv32, "t6", "-O2"),
-    (Rv32, "t6", "-Oz -msave-restore -moutline --policy=duplicate"),
+    (Rv32, "t6", "-Oz -msave-restore --policy=duplicate"),
     (Rv32, "s11", "-Os -flto --policy=duplicate"),
     (Rv32, "t2", "-O1 -march=rv32emac"),
     (Rv64, "t6", "-O3 -flto=thin"),
     (Rv64, "s11", "-Oz -msave-restore"),
     (X86_64, "r11", "-O0 -fno-plt"),
-    (X86_64, "r11", "-O2 -fno-pic -no-pie"),
+    (X86_64, "r11", "-O2 -fno-pic -no-pie -finstrument-functions-after-inlining"),
     (X86_64, "r11", HARDENED),
     (X86_64, "rbx", "-Oz -flto -fcf-protection"),
     (AArch64, "x14", "-O0"),
     (AArch64, "x14", "-Oz -mbranch-protection=standard"),
+    (AArch64, "x13", "-Oz -moutline"),
     (AArch64, "x9", HARDENED),
     (AArch64, "x28", "-O2 -flto"),
 ];
@@ -47,6 +48,10 @@ pub fn trials() -> Vec<Trial> {
         crate::trial(format!("context::calls::{platform:?} {register} {flags}"), move |sandbox| {
             let policies = policies(sandbox, register)?;
             expect_done(sandbox, platform, &format!("{policies} {flags} {WRAPPED} {CALLS}"))?;
+            if flags.contains("-Oz") && platform != X86_64 {
+                let symbols = sandbox.run("llvm-nm-22 program")?.stdout;
+                ensure!(symbols.contains("OUTLINED_FUNCTION"), "nothing was outlined");
+            }
             if flags.contains("duplicate") {
                 sandbox.expect_clean_audit("program")?;
             }
