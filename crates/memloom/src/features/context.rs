@@ -37,8 +37,8 @@ impl Feature for Options {
             // Lazy binding overwrites the temporary registers at the first call.
             additions.for_linker.push("-znow".to_owned());
         } else {
-            // From the bytes alone, nothing shows that a call reads it.
-            additions.reserved |= 1 << context.register.number;
+            // From the bytes alone, nothing shows that a call reads them.
+            additions.reserved |= 1 << context.register.number | 1 << context.token.number;
         }
         // A call to the inner entry would pass by the function that the link puts in.
         for name in &self.redirected {

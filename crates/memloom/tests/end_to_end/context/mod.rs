@@ -19,6 +19,7 @@ const BUILDS: &[(Platform, &str, &str)] = &[
     (Rv32, "t6", "-O2"),
     (Rv32, "t6", "-Oz -msave-restore --policy=duplicate"),
     (Rv32, "s11", "-Os -flto --policy=duplicate"),
+    (Rv32, "t6", "-O2 --policy=duplicate --policy=context/counting.c --hook-level=machine"),
     (Rv32, "t2", "-O1 -march=rv32emac"),
     (Rv64, "t6", "-O3 -flto=thin"),
     (Rv64, "s11", "-Oz -msave-restore"),
@@ -119,7 +120,7 @@ fn it_can_be_the_frame(sandbox: &Sandbox) -> Result<()> {
     [Rv32, X86_64, AArch64].into_iter().try_for_each(|it| expect_done(sandbox, it, line))
 }
 
-/// On RISC-V the hook is called, and on x86-64 it is inlined.
+/// On RISC-V the hook is called through its guard, and on x86-64 it is inlined.
 fn hooks_read_it(sandbox: &Sandbox) -> Result<()> {
     let line = "--policy=context/lines.c --policy=context/hooked.c -O2 context/stores.c";
     [Rv32, X86_64].into_iter().try_for_each(|platform| expect_done(sandbox, platform, line))

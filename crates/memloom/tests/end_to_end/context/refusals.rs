@@ -6,7 +6,12 @@ use anyhow::{Result, ensure};
 use memloom_testkit::Platform::{self, AArch64, Rv32, X86_64};
 
 pub fn trials() -> Vec<libtest_mimic::Trial> {
-    crate::trials![unfit_registers, policies_that_disagree, unfit_functions]
+    crate::trials![
+        unfit_registers,
+        policies_that_disagree,
+        unfit_functions,
+        reading_in_a_machine_hook
+    ]
 }
 
 fn unfit_registers(sandbox: &Sandbox) -> Result<()> {
@@ -108,5 +113,14 @@ fn unfit_functions(sandbox: &Sandbox) -> Result<()> {
         ensure!(output.stderr.contains("unfit.c:1") && output.stderr.contains(message), "{output}");
         ensure!(!sandbox.path("unfit.o").exists(), "an object is left after {output}");
     }
+    Ok(())
+}
+
+fn reading_in_a_machine_hook(sandbox: &Sandbox) -> Result<()> {
+    let line = "cc --policy=call-path --policy=trace --hook-level=machine context/tree.c";
+    let output = sandbox.tool(line).run()?.expect_status(1)?;
+    let message =
+        "the policy trace reads ml_context(), which a hook cannot do under --hook-level=machine";
+    ensure!(output.stderr.contains(message), "{output}");
     Ok(())
 }
