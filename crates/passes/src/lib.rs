@@ -156,5 +156,6 @@ fn before_emission(function: &Function, plan: &Plan) -> Result<(), String> {
     let tags = tags::before_emission(function)?;
     plan.machine_hooks().map_or(Ok(()), |_| machine_hooks::note(function, plan))?;
     plan.compiled_encoding().map_or(Ok(()), |encoding| encoding::weave(function, encoding))?;
-    tags.write(function)
+    tags.write(function)?;
+    context::add_stubs(function, plan)
 }

@@ -45,7 +45,9 @@ impl Feature for Options {
             let stub = format!("{name}.redirected");
             let text = format!(".weak {name}\n{}", context.stub(plan.platform, &stub, name));
             additions.sources.push((format!("{stub}.s"), text));
-            additions.for_linker.push(format!("--defsym={name}{INNER_SUFFIX}={stub}"));
+            // Machine-level hooks first make a link without these objects, only to see its layout.
+            let target = format!("DEFINED({stub}) ? {stub} : 0");
+            additions.for_linker.push(format!("--defsym={name}{INNER_SUFFIX}={target}"));
         }
         plan.context = Some(context);
         Ok(())

@@ -11,14 +11,15 @@ use memloom_plan::Platform;
 use memloom_plan::context::{Context, INNER_SUFFIX};
 use std::collections::BTreeSet;
 
-pub fn add(function: &Function, context: &Context, registers: &Registers) -> Result<(), String> {
-    let blocks = function.blocks();
-    let (Some(&first), Some(&last)) = (blocks.first(), blocks.last()) else { return Ok(()) };
-    let stub = |name| context.stub(registers.platform, &format!("{name}{INNER_SUFFIX}"), name);
+pub fn add_stubs(function: &Function, platform: Platform, context: &Context) -> Result<(), String> {
+    let stub = |name| context.stub(platform, &format!("{name}{INNER_SUFFIX}"), name);
     let stubs: String = stubbed(function).into_iter().map(stub).collect();
-    if !stubs.is_empty() {
-        insert(function, last.add_behind(), &stubs)?;
-    }
+    let last = function.blocks().pop().filter(|_| !stubs.is_empty());
+    last.map_or(Ok(()), |last| insert(function, last.add_behind(), &stubs))
+}
+
+pub fn add(function: &Function, registers: &Registers) -> Result<(), String> {
+    let Some(&first) = function.blocks().first() else { return Ok(()) };
     let text =
         if function.is_outlined() { String::new() } else { entry(function, first, registers)? };
     if text.is_empty() { Ok(()) } else { insert(function, first, &text) }

@@ -117,7 +117,13 @@ pub fn before_emission(function: &Function, plan: &Plan) -> Result<(), String> {
     let Some(context) = &plan.context else { return Ok(()) };
     let registers = Registers::of(function, plan.platform, context)?;
     clobbers::check(function, &registers);
-    entries::add(function, context, &registers)
+    entries::add(function, &registers)
+}
+
+/// This comes last. A record of the registers that are dead behind this assembly, which takes no
+/// room in the function, would speak of the start of the next one.
+pub fn add_stubs(function: &Function, plan: &Plan) -> Result<(), String> {
+    plan.context.as_ref().map_or(Ok(()), |it| entries::add_stubs(function, plan.platform, it))
 }
 
 /// Those of [`Context`], for one function.

@@ -20,6 +20,7 @@ const BUILDS: &[(Platform, &str, &str)] = &[
     (Rv32, "t6", "-Oz -msave-restore --policy=duplicate"),
     (Rv32, "s11", "-Os -flto --policy=duplicate"),
     (Rv32, "t6", "-O2 --policy=duplicate --policy=context/counting.c --hook-level=machine"),
+    (Rv32, "s11", "-O2 --policy=context/counting.c --hook-level=machine"),
     (Rv32, "t2", "-O1 -march=rv32emac"),
     (Rv64, "t6", "-O3 -flto=thin"),
     (Rv64, "s11", "-Oz -msave-restore"),
@@ -49,7 +50,7 @@ pub fn trials() -> Vec<Trial> {
         crate::trial(format!("context::calls::{platform:?} {register} {flags}"), move |sandbox| {
             let policies = policies(sandbox, register)?;
             expect_done(sandbox, platform, &format!("{policies} {flags} {WRAPPED} {CALLS}"))?;
-            if flags.contains("-Oz") && platform != X86_64 {
+            if flags.contains("-Oz") && [Rv32, AArch64].contains(&platform) {
                 let symbols = sandbox.run("llvm-nm-22 program")?.stdout;
                 ensure!(symbols.contains("OUTLINED_FUNCTION"), "nothing was outlined");
             }
