@@ -19,7 +19,8 @@ pub fn build_memloom(profile: Profile) -> Result<Memloom> {
         Profile::Release => ("release", "release"),
     };
     let target = target_directory()?;
-    let arguments = ["build", "--package", "memloom", "--profile", name, "--target-dir"];
+    // The whole workspace gives the libraries the features that the tests built them with.
+    let arguments = ["build", "--workspace", "--profile", name, "--target-dir"];
     run_visibly(cargo().args(arguments).arg(&target))?;
     Ok(Memloom::new(target.join(directory).join("memloom")))
 }

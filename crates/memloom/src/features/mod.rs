@@ -49,11 +49,11 @@ trait Feature {
 }
 
 /// In the order of planning, so each sees what the earlier ones have decided.
-pub struct Features([Box<dyn Feature>; 6]);
+pub struct Features(Vec<Box<dyn Feature>>);
 
 impl Default for Features {
     fn default() -> Self {
-        Self([
+        Self(vec![
             Box::<instructions::Options>::default(),
             Box::<tags::Options>::default(),
             Box::<windows::Options>::default(),

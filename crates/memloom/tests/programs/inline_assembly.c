@@ -14,6 +14,15 @@ __attribute__((naked, noinline)) int naked(int *from, int more) {
           "addi sp, sp, 16\nret");
 }
 
+/* It starts where the assembly above ends, behind which every register is dead. */
+NOINLINE int behind_naked(int a, int b, int c, int d, int e, int f) { return a + 2 * b + 3 * c + 4 * d + 5 * e + 6 * f; }
+
+NOINLINE int passes_on(int a, int b, int c, int d, int e, int f) {
+  __asm__ volatile("lw zero, %0" : : "m"(words[0]));
+  *(volatile int *)(words + 3) = 0;
+  return behind_naked(a, b, c, d, e, f);
+}
+
 NOINLINE int is_zero(int *word) {
   int before = words[0];
   __asm__ goto("lw t0, 0(%0)\nbeqz t0, %l[zero]" : : "r"(word) : "t0", "memory" : zero);
@@ -49,6 +58,7 @@ NOINLINE int with_data_elsewhere(void) {
 int main(void) {
   SHOW(is_zero(OPAQUE(words + 3)));
   SHOW(is_zero(OPAQUE(words + 2)));
+  SHOW(passes_on(OPAQUE(1), OPAQUE(2), OPAQUE(3), OPAQUE(4), OPAQUE(5), OPAQUE(6)));
   SHOW(module_level(words));
   SHOW(naked(words, 5));
   SHOW(operands(OPAQUE(&words[0]), OPAQUE(1), OPAQUE(2), OPAQUE(3)));

@@ -26,7 +26,7 @@ pub struct Described<'a> {
     hides_device_pointer: bool,
 }
 
-/// For encoded memory it also makes two small changes that the description relies on. `None` after
+/// Also makes two small changes that the description relies on. `None` after
 /// reporting an error.
 pub fn describe<'a>(
     function: &'a machine::Function,
@@ -57,6 +57,7 @@ pub fn describe<'a>(
         plain_constants: encoding.is_some_and(|it| it.settings.plain_constants),
         hides_device_pointer,
     };
+    let mut open_ended = Vec::new();
     for (index, &block) in blocks.iter().enumerate() {
         let (successors, next) = (block.successors(), blocks.get(index + 1));
         let mut instructions = block.instructions();
@@ -66,10 +67,11 @@ pub fn describe<'a>(
         if falls_through && !next.is_some_and(|next| successors.contains(next)) {
             if last.is_some_and(|last| last.is_inline_assembly) {
                 unseen.extend(next);
+                open_ended.push(index);
             } else {
-                // Only the compiler knows that control ends here. Say so in the code, for the audit.
+                // Only the compiler knows that control ends here. Say so in the code, for the link.
                 let (unimp, like) = (names.opcode(Op::Unimp), instructions.last().copied());
-                if encoding.is_some() && like.is_none_or(|last| last.opcode() != unimp) {
+                if like.is_none_or(|last| last.opcode() != unimp) {
                     instructions.push(block.insert(None, unimp, &[], like));
                 }
                 falls_through = false;
@@ -97,7 +99,7 @@ pub fn describe<'a>(
     }
     described.complete_liveness();
     described.respect_callers(function, names);
-    described.find_dead_behind_inline_assembly();
+    described.find_dead_behind_inline_assembly(&open_ended);
     Some(described)
 }
 
@@ -270,12 +272,14 @@ impl<'a> Described<'a> {
         }
     }
 
-    fn find_dead_behind_inline_assembly(&mut self) {
+    /// Behind the assembly that ends an open-ended block lies unrelated code, where nothing is known.
+    fn find_dead_behind_inline_assembly(&mut self, open_ended: &[usize]) {
         if self.inline_assembly.is_empty() {
             return;
         }
-        for block in &self.code.blocks {
-            let mut live = block.live_out;
+        for (index, block) in self.code.blocks.iter().enumerate() {
+            let mut live =
+                if open_ended.contains(&index) { RegisterSet::ALL } else { block.live_out };
             for (at, step) in block.steps.clone().zip(&self.code.steps[block.steps.clone()]).rev() {
                 self.inline_assembly.entry(at).and_modify(|dead| *dead = self.code.scratch - live);
                 live = (live - step.writes) | step.reads;

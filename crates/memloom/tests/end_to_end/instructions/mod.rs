@@ -102,7 +102,7 @@ fn expect_fusion(sandbox: &Sandbox, file: &str, policies: &str) -> Result<()> {
         let expected: BTreeSet<(u32, &str)> = expected.collect();
 
         let common = format!("{flags} -fforce-enable-int128 {file}");
-        let remarks = "-Rpass=memloom -Rpass-missed=memloom -mllvm -verify-machineinstrs";
+        let remarks = "-Rpass=memloom-fusion -Rpass-missed=memloom -mllvm -verify-machineinstrs";
         let built = sandbox.run(&format!("cc {common} {policies} {remarks} -o fused"))?;
         let found = built.stderr.lines().filter_map(|line| {
             let (place, remark) = line.strip_prefix(file)?.split_once(": remark: ")?;

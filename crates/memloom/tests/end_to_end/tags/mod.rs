@@ -80,7 +80,8 @@ impl Listing {
             let (function, expected) = line.split_once(": ").context("no function")?;
             let mut expected: Vec<&str> = expected.split("; ").collect();
             let mut found: Vec<String> = self.within(function).flat_map(describe).collect();
-            (found.sort(), expected.sort());
+            found.sort();
+            expected.sort();
             ensure!(found == expected, "`{function}` has {found:?}, and not {expected:?}");
         }
         Ok(())
