@@ -78,10 +78,19 @@ pub fn compare_call_paths(
         let own = frames.iter().position(|frame| frame.starts_with(&format!("{function} ")));
         let expected = &frames[own.with_context(|| format!("no {function} in {frames:?}"))? + 1..];
         let found: Vec<_> = path.lines().skip(1).filter_map(frame_in_path).collect();
-        ensure!(found == expected, "the path is {found:#?}, but the backtrace {expected:#?}");
+        let agrees = found.len() == expected.len()
+            && found.iter().zip(expected).all(|(own, gdb)| own == gdb || is_cut_short(own, gdb));
+        ensure!(agrees, "the path is {found:#?}, but the backtrace {expected:#?}");
         Ok(found.len())
     };
     samples.iter().zip(paths).map(compare).collect()
+}
+
+/// gdb keeps only 16 bits of the line at which a function was inlined, and SQLite has more lines.
+fn is_cut_short(own: &str, gdb: &str) -> bool {
+    let parts =
+        own.rsplit_once(':').and_then(|(rest, line)| Some((rest, line.parse::<u32>().ok()?)));
+    parts.is_some_and(|(rest, line)| gdb == format!("{rest}:{}", line as u16))
 }
 
 /// From `#1  0x1234 in f (x=...) at a.c:3` to `f a.c:3`. Code that the optimiser has merged has
