@@ -6,12 +6,13 @@
 
 use crate::image::{Extent, Image, Mapping};
 use crate::memory_map::MemoryMap;
+use crate::repeat::Repeat;
 use crate::{Content, Line};
 use memloom_records::Claim;
 use memloom_records::instructions::Memory;
 use memloom_riscv::{Format, Instruction, Isa, Op, Register, custom, decode};
 use rustc_hash::FxHashMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 const NOT_A_LINE: u32 = u32::MAX;
@@ -146,6 +147,8 @@ pub(crate) struct Code {
     pub vector_accesses: Vec<usize>,
     /// By line, none of which decodes.
     pub customs: FxHashMap<usize, Custom>,
+    /// By the line of the jump that names the load. Its control is where the runtime goes on.
+    pub repeats: BTreeMap<usize, Repeat>,
 }
 
 impl Code {
@@ -163,6 +166,7 @@ impl Code {
             let targets = code.controls.iter().filter_map(|control| control.target());
             reached.extend(targets.filter(|&target| code.is_data(target)));
             if reached.len() == known {
+                code.find_repeats();
                 code.find_arrivals(&entries);
                 return code;
             }
@@ -218,6 +222,18 @@ impl Code {
             (address, previous) = (line.end(), Some(line));
         }
         self.starts.push((section.address..section.end(), starts));
+    }
+
+    fn find_repeats(&mut self) {
+        for index in 0..self.lines.len() {
+            if let Control::Jump(target) = self.controls[index]
+                && self.is_performed(index)
+            {
+                let repeat = Repeat::of(self, target);
+                self.controls[index] = repeat.map_or(Control::Stop, |it| Control::Jump(it.resume));
+                self.repeats.extend(repeat.map(|repeat| (index, repeat)));
+            }
+        }
     }
 
     fn find_arrivals(&mut self, entries: &[u32]) {

@@ -6,7 +6,7 @@
 //! | Phase | Finds |
 //! |---|---|
 //! | `image`, `memory_map` | the code, the symbols and the records, and what memory is protected |
-//! | `code` | the instructions, and where control goes from each |
+//! | `code`, `repeat` | the instructions, and where control goes from each |
 //! | `flow`, `facts` | which registers follow from which, at every instruction |
 //! | `shape` | each site with its out-of-line code, as a small program of its own |
 //! | `sandbox`, `reference` | what the image's own codec does |
@@ -36,6 +36,7 @@ mod listing;
 mod memory_map;
 mod plain_data;
 mod reference;
+mod repeat;
 mod report;
 mod run;
 mod runtime;

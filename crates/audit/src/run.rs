@@ -4,7 +4,7 @@
 //! runtime is not run here: it is enough that the site hands it the claimed access, once, with the
 //! cells as they were, and keeps its result.
 
-use crate::access::{Operand, PlainBytes, Span, address_from, is_load, touched_from, width};
+use crate::access::{Operand, PlainBytes, Span, address_from, is_load, touched_from, width, wrap};
 use crate::flaw::{Flaw, require};
 use crate::memory_map::MemoryMap;
 use crate::sandbox::{Cells, Sandbox};
@@ -125,20 +125,24 @@ impl Runner<'_, '_> {
             let step = self.shape.steps.get(usize::from(at))?;
             let instruction = step.instruction;
             if width(instruction.op).is_some() && !self.touches_runtime_data(instruction, &hart) {
-                return Some((self.address(instruction, &hart), step.action != Action::Perform));
+                return Some((self.address(instruction, &hart), !step.action.hands_over()));
             }
             at = execute(step, &mut hart, self.sandbox).ok()?;
         }
         None
     }
 
-    /// Whether `instruction`, now, is the access that the claim meant at the start.
-    fn is_claimed(&self, instruction: Instruction, now: &Hart, start: &Hart) -> bool {
-        let operands = |instruction: Instruction, hart: &Hart| {
+    /// Whether the step, now, is the access that the claim meant at the start.
+    fn is_claimed(&self, step: &Step, now: &Hart, start: &Hart) -> bool {
+        let map = self.sandbox.map;
+        let operands = |instruction: Instruction, hart: &Hart, excess: u32| {
             let [_, data] = Operand::result_and_data(instruction);
-            (instruction.op, self.address(instruction, hart), data.get(hart))
+            let address = self.address(instruction, hart).wrapping_sub(excess.into());
+            (instruction.op, wrap(map.xlen, address), data.get(hart))
         };
-        operands(instruction, now) == operands(self.claim, start)
+        let is_second = step.action == Action::Repeat { is_second: true };
+        operands(step.instruction, now, if is_second { map.distance } else { 0 })
+            == operands(self.claim, start, 0)
     }
 
     /// Without `memory` the address is plain, and a raw access counts as the handover.
@@ -158,15 +162,16 @@ impl Runner<'_, '_> {
             let is_access = instruction.op.memory().is_some();
             at = if step.action == Action::Fault {
                 return Ok(Ending::Faulted);
-            } else if step.action == Action::Perform || is_access && memory.is_none() {
-                let is_faithful = self.is_claimed(instruction, &hart, start);
+            } else if step.action.hands_over() || is_access && memory.is_none() {
+                let is_faithful = self.is_claimed(step, &hart, start);
                 let is_first = handed_result.is_none() && bus.values() == initial;
                 require(is_faithful && is_first, Flaw::WrongHandover)?;
                 let [result, _] = Operand::result_and_data(instruction);
                 handed_result = Some(result.set(&mut hart, self.random.u64(..)));
-                self.classes[index].get_or_insert(match step.action {
-                    Action::Perform => Class::Encoded,
-                    _ => Class::Exempt(Exemption::RangeCheck),
+                self.classes[index] = self.classes[index].or(match step.action {
+                    Action::Perform => Some(Class::Encoded),
+                    Action::Repeat { .. } => None,
+                    _ => Some(Class::Exempt(Exemption::RangeCheck)),
                 });
                 step.next
             } else if !is_access {

@@ -1,11 +1,12 @@
 //! The two checks that are made once for a program: its initial data and its runtime.
 //!
 //! Sites lean on the runtime's routines for every failure path, so those are run for real here:
-//! each kind of access, through each routine in turn, on valid, corrupted and plain words. The
-//! simulator, executing the same instruction on plain memory, says what should have happened.
+//! each kind of access, through each routine in turn, on valid, corrupted and plain words, and
+//! one of the program's own repeated loads of each form. The simulator, executing the same instruction on plain memory, says what should have happened.
 
 use crate::Error;
 use crate::access::{PlainBytes, Span, base_for, is_load, is_store, width};
+use crate::code::Code;
 use crate::image::Image;
 use crate::memory_map::Window;
 use crate::reference::{Reference, Specimen};
@@ -13,6 +14,7 @@ use crate::sandbox::{Cells, SCRATCH, Sandbox};
 use fastrand::Rng;
 use memloom_riscv::{Instruction, Op, Register};
 use memloom_sim::{Bus, Hart};
+use rustc_hash::FxHashSet;
 
 /// Where the instruction to be performed is put, and plain memory for it to access.
 const PERFORMED: u32 = SCRATCH + 0x100;
@@ -49,6 +51,10 @@ struct Call {
     start: Hart,
     link: Register,
     instruction: Instruction,
+    /// The instruction's base, which a load that is repeated may have overwritten.
+    base: u64,
+    /// Where the routine must return to.
+    end: u32,
     span: Span,
 }
 
@@ -59,6 +65,26 @@ enum Outcome {
     Crashed,
 }
 
+/// About to enter the routine, which finds its work at `back`.
+fn random_hart(
+    random: &mut Rng,
+    sandbox: &Sandbox<'_>,
+    (link, routine): (Register, u32),
+    back: u32,
+) -> Hart {
+    let mut hart = sandbox.new_hart();
+    for register in Register::all() {
+        hart.set_float(register, random.u64(..));
+        if register != Register::GP {
+            hart.set(register, random.u64(..));
+        }
+    }
+    hart.set(link, back.into());
+    hart.set_interrupts_enabled(random.bool());
+    hart.pc = routine;
+    hart
+}
+
 impl Call {
     fn new(
         random: &mut Rng,
@@ -67,13 +93,8 @@ impl Call {
         address: u32,
         (link, routine): (Register, u32),
     ) -> Self {
-        let (xlen, mut start) = (sandbox.map.xlen, sandbox.new_hart());
-        for register in Register::all() {
-            start.set_float(register, random.u64(..));
-            if register != Register::GP {
-                start.set(register, random.u64(..));
-            }
-        }
+        let xlen = sandbox.map.xlen;
+        let mut start = random_hart(random, sandbox, (link, routine), PERFORMED);
         let mut operand = |is_present: bool| loop {
             let register = Register::from_field(random.u32(5..32));
             if register != link && sandbox.has(register) {
@@ -84,11 +105,34 @@ impl Call {
         let (rd, rs1, rs2) = (operand(format.has_rd()), operand(true), operand(format.has_rs2()));
         let offset = if is_load(op) || is_store(op) { random.i32(-2048..2048) } else { 0 };
         let instruction = Instruction::new(op, rd, rs1, rs2, offset);
-        start.set(rs1, base_for(xlen, address.into(), instruction));
-        start.set(link, PERFORMED.into());
-        start.set_interrupts_enabled(random.bool());
-        start.pc = routine;
-        Self { start, link, instruction, span: Span::around(xlen, address, width(op).unwrap_or(1)) }
+        let base = base_for(xlen, address.into(), instruction);
+        start.set(rs1, base);
+        let span = Span::around(xlen, address, width(op).unwrap_or(1));
+        Self { start, link, instruction, base, end: PERFORMED + 4, span }
+    }
+
+    /// The program's own call, before the jump at `line`.
+    fn repeating(
+        random: &mut Rng,
+        sandbox: &Sandbox<'_>,
+        (code, line): (&Code, usize),
+        address: u32,
+    ) -> Option<Self> {
+        let (map, repeat) = (sandbox.map, code.repeats.get(&line)?);
+        let link = code.lines[line - 1].instruction()?.rd;
+        let routine = (link, map.perform[link.index()]?);
+        let mut start = random_hart(random, sandbox, routine, code.lines[line].address);
+        let base = base_for(map.xlen, address.into(), repeat.load);
+        let (register, value) = repeat.second.map_or((repeat.load.rs1, base), |second| {
+            (second.rs1, base_for(map.xlen, u64::from(address) + u64::from(map.distance), second))
+        });
+        // Such a site is either at a fixed address, or unsound and reported as that.
+        if [Register::ZERO, Register::GP, link].contains(&register) {
+            return None;
+        }
+        start.set(register, value);
+        let span = Span::around(map.xlen, address, width(repeat.load.op)?);
+        Some(Self { start, link, instruction: repeat.load, base, end: repeat.resume, span })
     }
 
     /// Plain memory has only a first cell.
@@ -108,7 +152,7 @@ impl Call {
             sandbox.store(address, map.xlen.bytes(), cells[cell] >> shift);
         }
         let mut hart = self.start.clone();
-        let returned = sandbox.run_to(&mut hart, PERFORMED + 4);
+        let returned = sandbox.run_to(&mut hart, self.end);
         let is_expected = |store: &u32| {
             places.iter().any(|&(address, ..)| store.wrapping_sub(address) < span.word_bytes)
         };
@@ -128,6 +172,7 @@ impl Call {
     /// What the span should become if it held `value`; `None` if `hart` is not as it should be.
     fn expected_value(&self, value: u64, hart: &Hart) -> Option<u64> {
         let (mut plain, mut memory) = (self.start.clone(), PlainBytes::new(self.span, value));
+        plain.set(self.instruction.rs1, self.base);
         plain.execute(&mut memory, self.instruction, 4).ok()?;
         let agrees = |register: Register| {
             (register == self.link || hart.get(register) == plain.get(register))
@@ -193,6 +238,7 @@ impl Call {
 
 /// The first routine that fails, with the reason. They share their code, so one is enough.
 pub(crate) fn check_routines(
+    code: &Code,
     sandbox: &mut Sandbox<'_>,
     reference: &Reference,
     operations: &[Op],
@@ -210,13 +256,23 @@ pub(crate) fn check_routines(
         map.windows().any(|window| (window.start..window.end).contains(&specimen.span.address))
     };
     // What a conditional store does depends on what came before.
-    for &op in operations.iter().filter(|op| !matches!(op, Op::ScW | Op::ScD)) {
-        for specimen in reference.specimens(op).iter().filter(is_in_use) {
+    let operations = operations.iter().filter(|op| !matches!(op, Op::ScW | Op::ScD));
+    let mut forms = FxHashSet::default();
+    let repeats = code.repeats.iter().filter(|(_, repeat)| forms.insert(repeat.form));
+    let repeats = repeats.map(|(&line, repeat)| (repeat.load.op, Some(line)));
+    for (op, line) in operations.map(|&op| (op, None)).chain(repeats) {
+        // A repeat differs only in how the runtime finds the load.
+        let count = if line.is_some() { 1 } else { usize::MAX };
+        for specimen in reference.specimens(op).iter().filter(is_in_use).take(count) {
             let Some(routine) = routines.next() else { return Ok(None) };
             let address = specimen.address(width(op).unwrap_or(1));
             let byte = address - specimen.span.address;
-            let call = Call::new(random, sandbox, op, address, routine);
-            let plain = Call::new(random, sandbox, op, PLAIN_MEMORY + byte, routine);
+            let [Some(call), Some(plain)] = [address, PLAIN_MEMORY + byte].map(|at| match line {
+                Some(line) => Call::repeating(random, sandbox, (code, line), at),
+                None => Some(Call::new(random, sandbox, op, at, routine)),
+            }) else {
+                continue;
+            };
             let place = if !call.is_right_on_valid(sandbox, reference, specimen)? {
                 "a valid codeword"
             } else if !call.is_right_on_corrupted(sandbox, specimen, byte)? {
@@ -226,8 +282,9 @@ pub(crate) fn check_routines(
             } else {
                 continue;
             };
-            let reason = format!("the runtime performs `{}` wrongly on {place}", op.mnemonic());
-            return Ok(Some((routine.1, reason)));
+            let verb = if line.is_some() { "repeats" } else { "performs" };
+            let reason = format!("the runtime {verb} `{}` wrongly on {place}", op.mnemonic());
+            return Ok(Some((call.start.pc, reason)));
         }
     }
     Ok(None)

@@ -26,8 +26,16 @@ pub(crate) enum Action {
     Branch(u16),
     /// The runtime performs the instruction.
     Perform,
+    /// The runtime repeats the instruction, a load. Its address may be that of the second cell.
+    Repeat { is_second: bool },
     /// A call to the fault handler.
     Fault,
+}
+
+impl Action {
+    pub fn hands_over(self) -> bool {
+        matches!(self, Self::Perform | Self::Repeat { .. })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -135,6 +143,11 @@ pub(crate) fn trace(
             Control::Perform => (action, instruction) = set_to(SOME_ADDRESS),
             Control::Branch(target) => {
                 (action, instruction.imm) = (Action::Branch(step_at(target)?), 8)
+            }
+            Control::Jump(resume) if let Some(repeat) = code.repeats.get(&index) => {
+                let Instruction { rs1, imm, .. } = repeat.second.unwrap_or(repeat.load);
+                action = Action::Repeat { is_second: repeat.second.is_some() };
+                (instruction, successor) = (Instruction { rs1, imm, ..repeat.load }, resume);
             }
             Control::Call(target) | Control::Jump(target) if Some(target) == map.fault => {
                 (action, instruction, successor) = (Action::Fault, NOP, end);

@@ -79,6 +79,7 @@ pub fn sequence(paths: &[Vec<Executed>], data: &Range<u32>, access: Op) -> Optio
         result: is_load.then_some(0),
         suits_plain_objects: false,
         needs_indivisibility: false,
+        is_repeatable: false,
     };
     (sequence.has_branches() && !stores_before_check(&sequence.code)).then_some(sequence)
 }

@@ -23,7 +23,7 @@ use machine::Machine;
 use memloom_records::Layout;
 use memloom_riscv::target::RiscV;
 use memloom_riscv::{Memory, Op};
-use memloom_weaver::{Codec, PlainMemory, Sequence, Target};
+use memloom_weaver::{Codec, PlainMemory, Role, Sequence, Target, Value};
 use serde::{Deserialize, Serialize};
 
 /// Beyond this many instructions, the gain over a call no longer pays for the room.
@@ -140,7 +140,30 @@ fn integer_sequences(
         // is safe all the same: if it is torn, any check fails and the runtime reads again.
         sequence.needs_indivisibility |=
             !is_bytewise && is_narrow && !(is_load && sequence.suits_plain_objects);
+        sequence.is_repeatable = target.layout == Layout::Split && is_repeatable(&sequence, op);
         sequences.push((op, sequence));
     }
     Ok(sequences)
+}
+
+/// The form that [`PERFORM_PREFIX`](memloom_records::symbols::PERFORM_PREFIX) describes.
+fn is_repeatable(sequence: &Sequence<Op>, op: Op) -> bool {
+    let start = sequence.code.iter().position(|(role, _)| *role == Role::Locate);
+    let [(_, first), (Role::Locate, second), between @ .., (Role::Check, check)] =
+        &sequence.code[start.unwrap_or_default()..]
+    else {
+        return false;
+    };
+    let reads = |load: &simplify::Template, base| {
+        (load.op, load.sources[0], load.immediate) == (op, Some(base), 0)
+    };
+    // A comparison with zero could be compressed.
+    let compares_two = check.sources.iter().all(|each| matches!(each, Some(Value::Temporary(_))));
+    sequence.result.is_some_and(|result| first.result == Some(Value::Temporary(result)))
+        && reads(first, Value::Base)
+        && reads(second, Value::SecondBase)
+        && between.iter().all(|(role, _)| *role == Role::Compute)
+        && check.op == Op::Bne
+        && compares_two
+        && !sequence.has_branches()
 }

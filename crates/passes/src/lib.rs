@@ -107,6 +107,11 @@ fn before_optimisation(module: &mut Module) -> Result<(), String> {
 }
 
 fn before_code_generation(module: &mut Module) -> Result<(), String> {
+    if let Task::Compile(plan) = task()?
+        && let Some(encoding) = plan.compiled_encoding()
+    {
+        encoding::tuning::run(module, false)?;
+    }
     match task()? {
         Task::Survey { directory, prefix, .. } => {
             context::mark_calls_of_policy(module);

@@ -42,6 +42,10 @@ pub const REPAIR: &str = "__memloom_repair";
 /// It performs the one instruction that follows the call (a load, a store, an atomic, or `ebreak`
 /// for a semihosting call) by the address's rules, with interrupts masked, and returns behind
 /// it. Only the link and that instruction's result change.
+///
+/// If a jump follows the call, the routine repeats the load to which it leads, and goes on behind
+/// the next `bne`, or behind the `beq` and the jump that an assembler has made of that. If the load
+/// has overwritten its base, the address is that of the load behind it, less D.
 pub const PERFORM_PREFIX: &str = "__memloom_perform_x";
 /// [`SPILL_BYTES`] of plain memory for registers that woven code borrows.
 pub const SPILL: &str = "__memloom_spill";

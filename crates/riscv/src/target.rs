@@ -182,6 +182,7 @@ impl Target for RiscV {
     type Op = Op;
 
     const BRANCH_REACH: u32 = 1 << 12;
+    const SHORT_JUMP_REACH: u32 = 1 << 11;
     const JUMP_REACH: u32 = 1 << 20;
 
     #[rustfmt::skip]

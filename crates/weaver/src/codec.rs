@@ -33,6 +33,8 @@ pub struct Sequence<Op> {
     pub suits_plain_objects: bool,
     /// Whether it touches anything that an interrupt handler may rightly be using.
     pub needs_indivisibility: bool,
+    /// Whether the runtime can read the access from the sequence itself, given its first load.
+    pub is_repeatable: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

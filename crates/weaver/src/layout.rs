@@ -79,7 +79,7 @@ impl<T: Target> Layout<'_, T> {
         for (block, stubs) in stubs.into_iter().enumerate() {
             let mut stubs = stubs.into_iter().peekable();
             let length = self.bodies[block].len();
-            let mut offsets = Vec::with_capacity(length + 1);
+            let (mut offsets, mut to_gap) = (Vec::with_capacity(length + 1), to_next_gap[block]);
             for at in 0..=length {
                 let mut ends_site = false;
                 while let Some((_, stub)) = stubs.next_if(|(end, _)| *end == at) {
@@ -92,14 +92,19 @@ impl<T: Target> Layout<'_, T> {
                 let is_overdue =
                     offset + waiting_bytes - last_island > T::JUMP_REACH / ISLANDS_PER_REACH;
                 let at_gap = at == length && self.has_gap_behind(block);
-                let cannot_wait = oldest.is_some_and(|oldest| {
-                    // The assembler compresses much of what is counted here at its full size.
-                    let distance = (offset - oldest).max(waiting_bytes);
-                    distance.saturating_add(to_next_gap[block + 1]) > T::BRANCH_REACH
-                });
+                // The assembler compresses much of what is counted here at its full size.
+                let distance = oldest.map(|oldest| (offset - oldest).max(waiting_bytes) / 4 * 3);
+                let would_exceed = |reach: u32, ahead: u32| {
+                    distance.is_some_and(|distance| distance.saturating_add(ahead / 4 * 3) > reach)
+                };
+                let cannot_wait = would_exceed(T::SHORT_JUMP_REACH, to_next_gap[block + 1]);
+                // One jump over the stubs costs less than a longer branch at each check.
+                let is_stranded = ends_site
+                    && would_exceed(T::SHORT_JUMP_REACH, 0)
+                    && would_exceed(T::BRANCH_REACH, to_gap);
                 let is_last = at == length && block + 1 == count && !waiting.is_empty();
                 let may_split = at == length || ends_site || self.is_between_own(block, at);
-                if is_last || at_gap && cannot_wait || is_overdue && may_split {
+                if is_last || at_gap && cannot_wait || is_stranded || is_overdue && may_split {
                     let split = (at < length).then_some(at);
                     let is_in_the_way = at < length || self.function.blocks[block].falls_through;
                     let code = std::mem::take(&mut waiting);
@@ -107,7 +112,8 @@ impl<T: Target> Layout<'_, T> {
                     offset += std::mem::take(&mut waiting_bytes);
                     (last_island, oldest) = (offset, None);
                 }
-                offset += self.bytes(self.bodies[block].get(at..=at).unwrap_or_default());
+                let bytes = self.bytes(self.bodies[block].get(at..=at).unwrap_or_default());
+                (offset, to_gap) = (offset + bytes, to_gap - bytes);
             }
             self.offsets.push(offsets);
         }

@@ -17,7 +17,8 @@ pub enum Immediate {
     RelativeHigh(&'static str, i32),
     /// The rest of the distance whose upper part is at this label.
     RelativeLow(Label),
-    /// The runtime routine that performs the next instruction. The result is the link register.
+    /// The runtime routine that performs the next instruction, or the load to which that jumps. The
+    /// result is the link register.
     Perform,
     /// Something that only the adapter knows, by its number there.
     Linked(u32),

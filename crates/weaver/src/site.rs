@@ -13,6 +13,8 @@
 //!           the access itself; go to end
 //!   failed: have the runtime perform the access; go to resume
 //! ```
+//!
+//! Where the runtime can repeat the sequence, `failed` names only the sequence's first load.
 
 use crate::codec::located;
 use crate::scratch::{NEVER, Outlook, Position};
@@ -281,8 +283,13 @@ impl<T: Target> SiteWeaver<'_, T> {
             targets.map(|(_, branch)| (branch.immediate, self.code.label())).collect();
         let bind =
             |code: &mut Code<T::Op>, at: i32| labels.get(&at).inspect(|&&label| code.bind(label));
+        let result = sequence.result.and_then(|result| register(Value::Temporary(result)));
+        let mut first_load = None;
         for (&(role, template), at) in sequence.code.iter().zip(0..) {
             bind(self.code, at);
+            if role == Role::Locate && sequence.is_repeatable && result == access.result {
+                first_load.get_or_insert_with(|| self.code.label_here());
+            }
             let result = template.result.and_then(register);
             let immediate = match (role, template.sources[0], result) {
                 (Role::Anchor, _, Some(result)) => {
@@ -303,7 +310,6 @@ impl<T: Target> SiteWeaver<'_, T> {
             self.code.push(Instruction { op: template.op, result, sources, immediate });
         }
         bind(self.code, sequence.code.len() as i32);
-        let result = sequence.result.and_then(|result| register(Value::Temporary(result)));
         if let Some((to, from)) = access.result.zip(result).filter(|(to, from)| to != from) {
             self.code.push(T::add(to, from, Immediate::Number(0)));
         }
@@ -318,6 +324,10 @@ impl<T: Target> SiteWeaver<'_, T> {
         if let Some(link) = link.filter(|_| sequence.last_check().is_some()) {
             let lost = access.sources[0].zip(holder).filter(|_| slots.base_is_lost);
             self.code.stub(failed, |code| {
+                if let Some(first_load) = first_load {
+                    code.push(T::perform(link));
+                    return code.push(T::jump(first_load));
+                }
                 let mut again = access;
                 if let Some((base, holder)) = lost {
                     self.target.first_address(code, base, holder, link);

@@ -17,6 +17,8 @@ pub trait Target {
     /// How many bytes a conditional branch reaches. The assembler lengthens one that must go
     /// further, at a small cost.
     const BRANCH_REACH: u32;
+    /// How many bytes the shortest jump reaches.
+    const SHORT_JUMP_REACH: u32;
     /// How many bytes a jump reaches. Nothing lengthens it.
     const JUMP_REACH: u32;
 

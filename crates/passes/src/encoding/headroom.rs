@@ -24,7 +24,7 @@ pub fn occupy(function: &Function) -> Result<(), String> {
     }
     let candidates = CANDIDATES.map(Register::from_field).into_iter();
     let kept: Vec<_> =
-        candidates.filter(|&each| !named.contains(each.into())).take(COUNT).collect();
+        candidates.filter(|&each| !named.contains(each.into())).take(std::env::var("K_HEAD").map_or(COUNT, |it| it.parse().unwrap())).collect();
     let occupy = |block: Block, first, behind| {
         for register in kept.iter().map(|&register| names.register(register)) {
             block.insert(

@@ -1,7 +1,7 @@
 //! Encoded memory.
 //!
-//! `prepare` works on the IR, `headroom` keeps registers from the allocator, and [`weave`] hands each
-//! finished function to the weaver (`describe`, `reach`) and puts the result in its place (`apply`).
+//! `prepare` and `tuning` work on the IR, `headroom` keeps registers from the allocator, and [`weave`]
+//! hands each finished function to the weaver (`describe`, `reach`) and puts the result in its place (`apply`).
 //! `escapes` tells the link which plain objects no ordinary access can reach.
 
 mod apply;
@@ -12,6 +12,7 @@ pub mod names;
 pub mod prepare;
 pub mod reach;
 pub mod recorder;
+pub mod tuning;
 
 use memloom_codec::Encoding;
 use memloom_llvm::machine::Function;

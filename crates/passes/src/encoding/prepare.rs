@@ -1,7 +1,7 @@
 //! Before optimisation: moves volatile objects to plain memory, forbids speculative loads, and
 //! turns off Zcmp.
 
-use memloom_llvm::ir::{Global, Module};
+use memloom_llvm::ir::{Function, Global, Module};
 use memloom_records::symbols;
 
 const FEATURES: &str = "target-features";
@@ -23,11 +23,16 @@ pub fn run(module: &Module) {
     forbid_speculation(module);
     // A push or a pop would have to be taken apart again, and single saves share a second address.
     for function in module.functions().filter(|function| !function.has_attribute("naked")) {
-        if let Some(features) =
-            function.text_attribute(FEATURES).filter(|list| list.contains("+zcmp"))
-        {
-            function.set_text_attribute(FEATURES, &format!("{features},-zcmp"));
+        if function.text_attribute(FEATURES).is_some_and(|list| list.contains("+zcmp")) {
+            add_features(function, "-zcmp");
         }
+    }
+}
+
+/// A function that names no features has the target's, which a list of its own would hide.
+pub fn add_features(function: Function, more: &str) {
+    if let Some(features) = function.text_attribute(FEATURES) {
+        function.set_text_attribute(FEATURES, &format!("{features},{more}"));
     }
 }
 
