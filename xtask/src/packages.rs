@@ -22,7 +22,7 @@ pub const TESTS: &[&str] = &["gdb-multiarch", "parallel"];
 pub const AARCH64: &[&str] =
     &["libc6-dev-arm64-cross", "libstdc++-12-dev-arm64-cross", "qemu-user"];
 /// What the benchmarks compare memloom with.
-pub const PEERS: &[&str] = &["gdb-multiarch", "valgrind"];
+pub const PEERS: &[&str] = &["gdb-multiarch", "time", "valgrind"];
 pub const SOAK: &[&str] = &["csmith", "gcc-12-source", "libcsmith-dev", "xz-utils"];
 
 pub fn install(groups: &[&[&str]]) -> Result<()> {

@@ -6,6 +6,7 @@ pub const SHIPPED_CODECS: [&str; 7] =
     ["duplicate", "complement", "address", "an", "correct", "mask", "counter"];
 pub const LAYOUTS: [&str; 2] = ["split", "interleaved"];
 
+#[derive(Clone)]
 pub struct Variant {
     /// Distinct within a run, and fit to name a directory.
     pub name: String,
@@ -46,6 +47,15 @@ impl Variant {
             });
         }
         variants
+    }
+
+    /// The same with more options, and a longer name.
+    pub fn with(&self, suffix: &str, more: &[impl AsRef<str>]) -> Self {
+        Self { name: format!("{}-{suffix}", self.name), options: self.flags(more), ..*self }
+    }
+
+    pub fn shared(&self) -> Self {
+        self.with("shared", &["--weave=shared"])
     }
 
     /// `common`, and the policy and the layout if there are any.

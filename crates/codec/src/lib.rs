@@ -37,6 +37,8 @@ pub struct Settings {
     pub plain_constants: bool,
     /// Ordinary pointers may reach plain memory that has no room for second cells.
     pub checks_everything: bool,
+    /// Accesses call shared routines where they can. Such code links with any other.
+    pub shares_routines: bool,
 }
 
 /// All that the compiler and the object rewriter need to know about a codec.
@@ -101,7 +103,7 @@ pub fn encoding(probe: &[u8], settings: Settings) -> Result<Encoding, Error> {
         Settings { plain_constants: true, .. } => PlainMemory::Constants,
         _ => PlainMemory::Objects,
     };
-    let codec = Codec::new(sequences, plain_memory);
+    let codec = Codec::new(sequences, plain_memory).sharing_routines(settings.shares_routines);
     Ok(Encoding { fingerprint, target, codec, is_bytewise, settings })
 }
 

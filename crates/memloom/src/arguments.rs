@@ -86,6 +86,7 @@ pub struct Invocation {
     pub seed: u64,
     pub memories: Memories,
     pub plain_constants: bool,
+    pub shares_routines: bool,
     pub uses_gnu_linker: bool,
     pub target: Option<String>,
     pub march: Option<String>,
@@ -139,7 +140,7 @@ impl Invocation {
                         .policies
                         .extend((!invocation.policies.contains(&policy)).then_some(policy));
                 }
-                "--layout" | "--seed" | "--flash" | "--ram" | "--plain-region"
+                "--layout" | "--weave" | "--seed" | "--flash" | "--ram" | "--plain-region"
                 | "--plain-section" => {
                     invocation.set(name, value()?.to_string_lossy().into_owned())?
                 }
@@ -169,6 +170,13 @@ impl Invocation {
                 self.layout = Layout::named(&value).with_context(|| {
                     format!("there is no layout `{value}`, only `split` and `interleaved`")
                 })?
+            }
+            "--weave" => {
+                self.shares_routines = match value.as_str() {
+                    "inline" => false,
+                    "shared" => true,
+                    _ => bail!("--weave={value}: expected `inline` or `shared`"),
+                }
             }
             "--seed" => {
                 self.seed = parse_number(&value).with_context(|| {

@@ -23,6 +23,8 @@ Options to give when compiling and when linking:
       --policy=NAME|FILE          A shipped policy, such as `duplicate` or `trace`, or a C file. It may
                                   be repeated. Without it, the build is plain.
       --layout=split|interleaved  The two cells lie a fixed distance apart (the default), or side by side
+      --weave=inline|shared       Each access has its own code (the default), or calls a shared routine,
+                                  which is smaller and slower
       --plain-constants           Constants stay single; loads through unknown pointers are range-checked
       --plain-region=ORIGIN:SIZE  Plain memory, such as DMA RAM, that ordinary pointers may reach
 {features}

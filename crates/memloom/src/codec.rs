@@ -8,12 +8,14 @@ use crate::{plan, runtime};
 use anyhow::{Context, Result, bail};
 use memloom_codec::{SAMPLE_BYTES, Settings, sample_area};
 use memloom_objects::elf::{Object, Symbol};
+use memloom_objects::rewrite::shared_routines;
 use memloom_plan::{CODEC_FUNCTIONS, Plan, Platform, Policy, Task};
 use memloom_records::{Layout, symbols};
 use object::elf;
 use std::path::{Path, PathBuf};
 
 const HANDLER: &str = "ml_on_fault";
+const SELDOM_RUN: [&str; 2] = ["fault.c", "semihosting.c"];
 const OWN_PREFIX: &str = "__memloom_";
 
 /// Files of a compiled codec's directory, which also has a task for the plugin that only encodes,
@@ -63,7 +65,8 @@ fn build(
         match index {
             // The survey has shown its warnings.
             0 => clang.args(["-w", "-fbuiltin", "-include"]).arg(source),
-            _ => clang.arg("-Wextra"),
+            _ if SELDOM_RUN.contains(&runtime::CODEC[index].0) => clang.args(["-Wextra", "-Oz"]),
+            _ => clang.args(["-Wextra", "-Os"]),
         };
         Ok(clang)
     })?;
@@ -98,13 +101,16 @@ fn build(
     let (probe, moved) = (probe(PROBE, 0x8000_0000)?, probe("moved.elf", 0x8001_2340)?);
     let encoding = memloom_codec::encoding(&probe, settings)?;
     memloom_codec::check_ignores_own_address(&probe, &moved)?;
+    let shared = entry.join("shared.o");
+    let routines = shared_routines(&encoding.target, &encoding.codec, object.flags)?;
+    crate::write(&shared, routines.write()?)?;
     let plan = Plan::new(Platform::BareRiscV(libraries.isa), Some(encoding));
     let task = plan::store(entry, &Task::Compile(plan.into()))?;
     runtime::write_library(
         cache,
         libraries,
         entry,
-        runtime::Weaving::Compiler(&task, settings.layout),
+        runtime::Weaving::Compiler(&task, settings.layout, &shared),
     )
 }
 

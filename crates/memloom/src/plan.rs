@@ -71,8 +71,12 @@ impl Prepared {
         let additions = invocation.features.plan(&mut plan)?;
         if let (Some(_), System::Bare(bare)) = (plan.machine_hooks(), &target.system) {
             bare.0.check_can_be_woven("--hook-level=machine")?;
+            ensure!(
+                !(invocation.shares_routines && codec.is_some()),
+                "--weave=shared cannot be combined with --hook-level=machine"
+            );
         }
-        if names.is_empty() && !plan.has_features() {
+        if names.is_empty() && !plan.has_features() && !plan.is_tuned {
             return Ok(None);
         }
         plan.stamp = (!names.is_empty()).then(|| stamp(&plan, &additions, &names));
@@ -138,6 +142,7 @@ fn compile_codec(
     let settings = Settings {
         layout: invocation.layout,
         plain_constants: invocation.plain_constants,
+        shares_routines: invocation.shares_routines,
         checks_everything: !invocation.memories.plain_regions.is_empty(),
     };
     codec::compile(cache, &bare.1, (source, policy), settings).map(Some)

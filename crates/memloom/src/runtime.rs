@@ -29,7 +29,8 @@ const COMMON: Files = files!("library/":
     "arguments.c", "border.c", "c++.cpp", "descriptors.c", "rename.c", "streams.c", "times.c", "volatile.c"
 );
 const ONLY_PLAIN: Files = files!("library/": "reset.S");
-const ONLY_PROTECTED: Files = files!("library/": "string.c");
+/// The routines that take the place of picolibc's where memory is dear.
+pub const TUNED: Files = files!("library/": "blocks.c", "string.c", "replacement.h");
 const ONLY_PLAIN_WITH_HOOKS: Files = files!("library/": "fill.c");
 const HEADERS: Files = files!("include/":
     "memloom.h", "memloom/policy.h", "memloom/codec.h", "memloom/context.h", "memloom/hooks.h",
@@ -99,8 +100,8 @@ pub fn definitions(layout: Layout) -> impl Iterator<Item = &'static str> {
 #[derive(Clone, Copy)]
 pub enum Weaving<'a> {
     None,
-    /// The plugin, with this stored task.
-    Compiler(&'a Path, Layout),
+    /// The plugin, with this stored task. The object of shared routines is woven already.
+    Compiler(&'a Path, Layout, &'a Path),
     /// The link, for hooks at the machine level, and with a layout also for a codec.
     Link(Option<Layout>),
 }
@@ -114,19 +115,22 @@ pub fn write_library(
     let (files, layout) = match weaving {
         Weaving::None => ([COMMON, ONLY_PLAIN].concat(), None),
         Weaving::Link(None) => ([COMMON, ONLY_PLAIN, ONLY_PLAIN_WITH_HOOKS].concat(), None),
-        Weaving::Compiler(_, layout) | Weaving::Link(Some(layout)) => {
-            ([COMMON, ONLY_PROTECTED].concat(), Some(layout))
+        Weaving::Compiler(_, layout, _) | Weaving::Link(Some(layout)) => {
+            ([COMMON, TUNED].concat(), Some(layout))
         }
     };
-    let objects = compile(&files, directory, |_| {
+    let mut objects = compile(&files, directory, |_| {
         let mut clang = clang(cache, libraries)?;
         clang.args(["-Wextra", "-fno-exceptions", "-fno-rtti"]);
         clang.args(layout.into_iter().flat_map(definitions));
-        if let Weaving::Compiler(task, _) = weaving {
+        if let Weaving::Compiler(task, ..) = weaving {
             tools::load_plugin(&mut clang, task)?;
         }
         Ok(clang)
     })?;
+    if let Weaving::Compiler(.., shared) = weaving {
+        objects.push(shared.to_owned());
+    }
     let member = |object: &PathBuf| {
         let name = object.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Ok(Member { name, data: crate::read(object)?.into() })

@@ -47,7 +47,7 @@ pub static PLUGIN: Plugin = Plugin {
         MachinePass {
             name: "memloom: before register allocation",
             position: Position::BeforeRegisterAllocation,
-            run: |function| planned(function, |function, _| encoding::headroom::occupy(function)),
+            run: |function| planned(function, encoding::headroom::occupy),
         },
         MachinePass {
             name: "memloom: after register allocation",
@@ -87,6 +87,8 @@ fn before_optimisation(module: &mut Module) -> Result<(), String> {
     };
     if plan.encoding.is_some() {
         encoding::prepare::run(module);
+    } else if plan.is_tuned {
+        encoding::prepare::forbid_speculation(module);
     }
     windows::before_optimisation(module, plan)?;
     tags::before_optimisation(module, plan)?;
@@ -108,9 +110,9 @@ fn before_optimisation(module: &mut Module) -> Result<(), String> {
 
 fn before_code_generation(module: &mut Module) -> Result<(), String> {
     if let Task::Compile(plan) = task()?
-        && let Some(encoding) = plan.compiled_encoding()
+        && (plan.is_tuned || plan.compiled_encoding().is_some())
     {
-        encoding::tuning::run(module, false)?;
+        encoding::tuning::run(module, plan)?;
     }
     match task()? {
         Task::Survey { directory, prefix, .. } => {

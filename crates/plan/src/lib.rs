@@ -72,6 +72,8 @@ pub struct Plan {
     /// Those that have more than a codec, in the order of the command line.
     pub policies: Vec<Policy>,
     pub encoding: Option<Encoding>,
+    /// Without a codec, optimise as under one all the same.
+    pub is_tuned: bool,
     pub context: Option<context::Context>,
     pub hooks: Option<hooks::Hooks>,
     pub instructions: Option<instructions::Instructions>,
@@ -86,6 +88,7 @@ impl Plan {
             stamp: None,
             policies: Vec::new(),
             encoding,
+            is_tuned: false,
             context: None,
             hooks: None,
             instructions: None,

@@ -47,6 +47,11 @@ pub const REPAIR: &str = "__memloom_repair";
 /// the next `bne`, or behind the `beq` and the jump that an assembler has made of that. If the load
 /// has overwritten its base, the address is that of the load behind it, less D.
 pub const PERFORM_PREFIX: &str = "__memloom_perform_x";
+/// With a mnemonic and a register's number appended, the shared routine that loads or stores that
+/// register at the address in `t1`. Its link is `t0`, and it may change `t3` to `t6`, or on RV32E `t2`.
+pub const SHARED_PREFIX: &str = "__memloom_shared_";
+/// The bounds of those routines.
+pub const SHARED_BOUNDS: [&str; 2] = ["__memloom_routines_start", "__memloom_routines_end"];
 /// [`SPILL_BYTES`] of plain memory for registers that woven code borrows.
 pub const SPILL: &str = "__memloom_spill";
 pub const SPILL_BYTES: u32 = 192;

@@ -70,6 +70,13 @@ pub fn perform_routine(link: Register) -> String {
     format!("{}{}", symbols::PERFORM_PREFIX, link.number())
 }
 
+/// The symbol of the routine that [`Immediate::Routine`] numbers.
+pub fn shared_routine(number: u32) -> String {
+    let access = Instruction::from_word(number, Xlen::Rv64).expect("the number is an instruction");
+    let data = if access.op.format() == Format::Store { access.rs2 } else { access.rd };
+    format!("{}{}_{}", symbols::SHARED_PREFIX, access.op.mnemonic(), data.number())
+}
+
 pub fn make(
     op: Op,
     rd: Option<weaver::Register>,
@@ -197,6 +204,13 @@ impl Target for RiscV {
         if self.isa.is_embedded { EMBEDDED } else { ALL }
     }
 
+    /// `t0` is the link that return predictors know besides `ra`. Both compilers take the others late.
+    fn routine_registers(&self) -> &[weaver::Register] {
+        const ALL: &[weaver::Register] = &[x(5), x(6), x(31), x(30), x(29), x(28)];
+        const EMBEDDED: &[weaver::Register] = &[x(5), x(6), x(7)];
+        if self.isa.is_embedded { EMBEDDED } else { ALL }
+    }
+
     fn bytes(instruction: &Symbolic) -> u32 {
         let may_double = instruction.op.format() == Format::Branch
             || instruction.op == Op::Jal && !matches!(instruction.immediate, Immediate::Label(_));
@@ -224,6 +238,17 @@ impl Target for RiscV {
 
     fn perform(link: weaver::Register) -> Symbolic {
         make(Op::Jal, Some(link), &[], Immediate::Perform)
+    }
+
+    fn call_routine(&self, access: &Symbolic) -> Option<Symbolic> {
+        let (registers, data) = (self.routine_registers(), access.result.or(access.sources[1])?);
+        let has_routine = data.number() >= FIRST_FLOAT
+            || data == ZERO && access.result.is_none()
+            || self.temporaries().contains(&data) && !registers.contains(&data);
+        let sources = [Some(registers[1]), access.sources[1]];
+        let own = Symbolic { sources, immediate: Immediate::Number(0), ..*access };
+        let number = Instruction::from(own).to_word(self.isa.xlen).filter(|_| has_routine)?;
+        Some(make(Op::Jal, Some(registers[0]), &[], Immediate::Routine(number)))
     }
 
     fn mask_interrupts(state: weaver::Register) -> Symbolic {

@@ -43,7 +43,7 @@ pub use platform::Platform;
 pub use qemu::Qemu;
 pub use sources::{c_files_in, package_directory};
 pub use tool::{Output, Status, Tool};
-pub use workload::{Build, DEMO, WORKLOADS, Workload};
+pub use workload::{Build, DEMO, KERNELS, WORKLOADS, Workload};
 
 /// The top directory of the repository.
 pub fn repository_root() -> &'static std::path::Path {

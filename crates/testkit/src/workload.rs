@@ -1,4 +1,4 @@
-//! The real programs: an unmodified library each, with a driver from `workloads/`.
+//! The real programs, an unmodified library each with a driver from `workloads/`, and the kernels.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -112,6 +112,26 @@ const MONOCYPHER: Workload = Workload {
     defines: &[],
 };
 
+/// Small jobs of the kind that firmware does, two of each habit.
+pub const KERNELS: [Workload; 12] = [
+    kernel("crc"),
+    kernel("aes"),
+    kernel("base64"),
+    kernel("search"),
+    kernel("json"),
+    kernel("lift"),
+    kernel("lists"),
+    kernel("tree"),
+    kernel("filters"),
+    kernel("fft"),
+    kernel("matrix"),
+    kernel("routes"),
+];
+
+const fn kernel(name: &'static str) -> Workload {
+    Workload { name, package: "", directories: &[], defines: &[] }
+}
+
 /// The program of `cargo xtask demo`.
 pub const DEMO: Workload = Workload { name: "demo", ..MONOCYPHER };
 
@@ -123,9 +143,17 @@ pub struct Build {
 }
 
 impl Workload {
+    pub fn all() -> impl Iterator<Item = Self> + Clone {
+        WORKLOADS.iter().copied().chain(KERNELS)
+    }
+
+    pub fn is_kernel(&self) -> bool {
+        self.directories.is_empty()
+    }
+
     pub fn named(name: &str) -> Result<Self> {
-        WORKLOADS.iter().find(|workload| workload.name == name).copied().with_context(|| {
-            let names: Vec<_> = WORKLOADS.iter().map(|workload| workload.name).collect();
+        Self::all().find(|workload| workload.name == name).with_context(|| {
+            let names: Vec<_> = Self::all().map(|workload| workload.name).collect();
             format!("there is no workload `{name}`, only {}", names.join(", "))
         })
     }
@@ -141,7 +169,8 @@ impl Workload {
         std::fs::create_dir_all(directory)?;
         let flags: Vec<&str> = flags.iter().map(AsRef::as_ref).collect();
         let library_flags = self.library_flags()?;
-        let driver = repository_root().join("workloads").join(self.name).with_extension("c");
+        let parent = if self.is_kernel() { "workloads/kernels" } else { "workloads" };
+        let driver = repository_root().join(parent).join(self.name).with_extension("c");
         let mut sources = self.library_sources()?;
         sources.push(driver.clone());
 
@@ -166,13 +195,12 @@ impl Workload {
     }
 
     pub fn library_flags(&self) -> Result<Vec<OsString>> {
-        let package = package_directory(self.package)?;
         let mut flags: Vec<OsString> =
             self.defines.iter().map(|define| format!("-D{define}").into()).collect();
         for directory in self.directories {
             for option in ["-I", "--embed-dir="] {
                 let mut flag = OsString::from(option);
-                flag.push(package.join(directory.path));
+                flag.push(package_directory(self.package)?.join(directory.path));
                 flags.push(flag);
             }
         }
@@ -180,10 +208,9 @@ impl Workload {
     }
 
     pub fn library_sources(&self) -> Result<Vec<PathBuf>> {
-        let package = package_directory(self.package)?;
         let mut sources = Vec::new();
         for directory in self.directories {
-            let path = package.join(directory.path);
+            let path = package_directory(self.package)?.join(directory.path);
             match directory.files {
                 Files::All => sources.extend(c_files_in(&path)?),
                 Files::Only(names) => sources.extend(names.split(' ').map(|name| path.join(name))),

@@ -9,6 +9,8 @@ pub struct Codec<Op> {
     /// For each kind, the sequence for any offset and the one for an offset of zero.
     sequences: Vec<(Op, [Sequence<Op>; 2])>,
     pub plain_memory: PlainMemory,
+    /// Whether an access calls a routine that has its sequence, where it can.
+    pub shares_routines: bool,
 }
 
 /// What an ordinary access may meet in plain memory.
@@ -141,7 +143,31 @@ impl<Op: Clone + PartialEq> Codec<Op> {
             let at_zero = sequence.at_offset_zero();
             (op, [sequence, at_zero])
         };
-        Self { sequences: sequences.into_iter().map(both).collect(), plain_memory }
+        Self { sequences: sequences.into_iter().map(both).collect(), plain_memory, shares_routines: false }
+    }
+
+    pub fn sharing_routines(self, shares_routines: bool) -> Self {
+        Self { shares_routines, ..self }
+    }
+
+    /// The kinds of access that have a sequence.
+    pub fn operations(&self) -> impl Iterator<Item = &Op> {
+        self.sequences.iter().map(|(op, _)| op)
+    }
+
+    /// How many of [`Target::routine_registers`] its shared routines take.
+    pub fn routine_register_count<T: Target>(&self, target: &T) -> usize {
+        let need = |sequence: &Sequence<Op>| {
+            let destination = sequence.result.map_or(Destination::Unusable, |_| Destination::Free);
+            let scratch = slots::assign(sequence, destination, false).scratch_count;
+            scratch + usize::from(sequence.needs_indivisibility)
+        };
+        let integer = self.sequences.iter().filter(|(_, [sequence, _])| {
+            sequence.code.iter().all(|(_, each)| each.result != Some(Value::Loaded))
+        });
+        let most = integer.map(|(_, [_, at_zero])| need(at_zero)).max().unwrap_or_default();
+        // The link, the address and the second address.
+        (3 + most).min(target.routine_registers().len())
     }
 
     /// Whether some range checks are there only for plain objects whose addresses escape.

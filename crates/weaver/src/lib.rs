@@ -9,7 +9,7 @@
 //! 1. `flow` orders the blocks, and finds loops, live registers and bases that are used again.
 //! 2. `pins` decides which second addresses stay in a register around which loop.
 //! 3. `walk` goes through the blocks, tracking `seconds`, and has `site` expand each access with
-//!    the registers that `slots` asks for and `scratch` finds.
+//!    the registers that `slots` asks for and `scratch` finds, unless `sharing` makes it a call.
 //! 4. `layout` places the out-of-line code and keeps jumps in range.
 //!
 //! [`observe`] leaves the accesses as they are and makes room for hooks; it needs phases 1 and 4.
@@ -26,6 +26,7 @@ mod probes;
 mod registers;
 mod scratch;
 mod seconds;
+mod sharing;
 mod site;
 mod slots;
 mod target;
@@ -44,6 +45,8 @@ pub fn weave<T: Target>(
     codec: &Codec<T::Op>,
 ) -> Woven<T::Op> {
     let flow = flow::Flow::of(function, |access| codec.shared_base(target, access));
-    let pins = pins::choose(function, &flow, target.temporaries());
+    // No second address outlives the call of a routine.
+    let holders = if codec.shares_routines { &[] } else { target.temporaries() };
+    let pins = pins::choose(function, &flow, holders);
     layout::place::<T>(function, walk::walk(target, function, codec, &flow, &pins))
 }

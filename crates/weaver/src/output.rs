@@ -20,6 +20,8 @@ pub enum Immediate {
     /// The runtime routine that performs the next instruction, or the load to which that jumps. The
     /// result is the link register.
     Perform,
+    /// A shared routine, by the target's number for it. The result is the link register.
+    Routine(u32),
     /// Something that only the adapter knows, by its number there.
     Linked(u32),
 }
@@ -61,6 +63,8 @@ pub struct Site<Op> {
 
 pub enum Treatment<Op> {
     Raw,
+    /// A shared routine makes the access.
+    Shared,
     Encoded {
         instruction: Instruction<Op>,
         range_checked: bool,

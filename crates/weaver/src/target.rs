@@ -24,6 +24,8 @@ pub trait Target {
 
     /// The registers that may hold a passing value, those with the shortest encodings first.
     fn temporaries(&self) -> &[Register];
+    /// What a shared routine may change: its link, its address, and then its scratch registers.
+    fn routine_registers(&self) -> &[Register];
     /// The most that an instruction can take.
     fn bytes(instruction: &Instruction<Self::Op>) -> u32;
     fn offset_fits(offset: i32) -> bool;
@@ -34,6 +36,8 @@ pub trait Target {
     fn jump(to: Label) -> Instruction<Self::Op>;
     /// Has the runtime perform the next instruction.
     fn perform(link: Register) -> Instruction<Self::Op>;
+    /// Calls the shared routine for an access, unless there is none for its operands.
+    fn call_routine(&self, access: &Instruction<Self::Op>) -> Option<Instruction<Self::Op>>;
     fn mask_interrupts(state: Register) -> Instruction<Self::Op>;
     fn restore_interrupts(state: Register) -> Instruction<Self::Op>;
 

@@ -5,7 +5,7 @@ use crate::pins::Pins;
 use crate::scratch::Position;
 use crate::seconds::Seconds;
 use crate::site::SiteWeaver;
-use crate::{Code, Codec, Effect, Function, Piece, Register, RegisterSet, Site, Target};
+use crate::{Code, Codec, Effect, Function, Piece, Register, RegisterSet, Site, Target, sharing};
 
 pub(crate) struct Walked<Op> {
     /// By block.
@@ -44,15 +44,13 @@ pub(crate) fn walk<T: Target>(
             code.step = step;
             if let Effect::Access(access) = &function.steps[step].effect {
                 let (pins, owed) = (&pins.within[block], &pins.owed[block]);
-                let weaver = SiteWeaver {
-                    target,
-                    position: Position { function, flow, block, step, pins, owed },
-                    code: &mut code,
-                    seconds: &mut seconds,
-                    habits: &mut habits,
-                    busy_later,
-                };
-                walked.sites.push(weaver.weave(access, codec));
+                let position = Position { function, flow, block, step, pins, owed };
+                let call = sharing::call(target, position, access, codec, (&mut code, &mut seconds));
+                walked.sites.push(call.unwrap_or_else(|| {
+                    let (code, seconds, habits) = (&mut code, &mut seconds, &mut habits);
+                    SiteWeaver { target, position, code, seconds, habits, busy_later }
+                        .weave(access, codec)
+                }));
             } else {
                 code.inline.push(Piece::Keep(step));
             }

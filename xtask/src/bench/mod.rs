@@ -2,25 +2,23 @@
 
 mod build_time;
 mod context;
+mod encoding;
 mod hooks;
 mod instructions;
 mod machine_hooks;
 mod report;
+mod scaling;
 mod simulator;
 mod size;
 mod trace;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use memloom_sim::{Outcome, RunOptions};
-use memloom_testkit::{DEMO, Elf, Memloom, WORKLOADS, Workload};
-use rayon::prelude::*;
+use memloom_testkit::{Elf, Memloom, WORKLOADS, Workload};
 
-use self::build_time::{BuildTime, timed_build};
-use self::size::Size;
-use crate::variant::{LAYOUTS, SHIPPED_CODECS, Variant, chosen_or};
-use crate::workspace::fresh_directory;
+use crate::variant::LAYOUTS;
 
 const FLAGS: [&str; 1] = ["-O2"];
 const TIMING_ROUNDS: usize = 3;
@@ -54,6 +52,8 @@ pub struct Options {
 enum Suite {
     /// Encoded memory: instructions, size and build time
     Encoding,
+    /// The time that a protected build takes, at one size and at ten times that
+    Scaling,
     /// Hooks on x86-64, against SanitizerCoverage
     Hooks,
     /// Hooks at the machine level, and that they see every access
@@ -74,22 +74,10 @@ impl Options {
     }
 }
 
-/// One build of one workload.
-struct Measurement {
-    run: Outcome,
-    size: Size,
-    build_time: BuildTime,
-}
-
-struct Comparison<'a> {
-    workload: &'a str,
-    plain: &'a Measurement,
-    protected: &'a Measurement,
-}
-
 pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
     match options.suite {
-        Suite::Encoding => encoding(memloom, options),
+        Suite::Encoding => encoding::run(memloom, options),
+        Suite::Scaling => scaling::run(memloom),
         Suite::Context => context::run(memloom, options),
         Suite::Hooks => hooks::run(memloom, options),
         Suite::Instructions => instructions::run(memloom, options),
@@ -97,91 +85,6 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
         Suite::Simulator => simulator::run(memloom, options),
         Suite::Trace => trace::run(memloom, options),
     }
-}
-
-fn encoding(memloom: &Memloom, options: &Options) -> Result<()> {
-    let directory = fresh_directory("bench")?;
-    let memloom = memloom.with_cache(directory.join("cache"));
-    let workloads = options.workloads();
-    let rounds = if options.quick { 1 } else { TIMING_ROUNDS };
-    let mut variants = vec![Variant::plain()];
-    variants.extend(Variant::protected(
-        &chosen_or(&options.policies, &SHIPPED_CODECS),
-        &chosen_or(&options.layouts, &LAYOUTS),
-    ));
-
-    // A small program fills the empty cache, and a second build of it shows what that cost.
-    let build = |variant| timed_build(&memloom, &DEMO, variant, &directory).map(|(_, time)| time);
-    build(&variants[0])?;
-    let cold_and_warm = (build(&variants[1])?, build(&variants[1])?);
-
-    let mut measurements = Vec::new();
-    for workload in workloads {
-        eprintln!("Measuring {}", workload.name);
-        measurements.push(measure(&memloom, workload, &variants, rounds, &directory)?);
-    }
-
-    let compare = |index: usize| {
-        let comparisons = std::iter::zip(workloads, &measurements).map(|(workload, builds)| {
-            Comparison { workload: workload.name, plain: &builds[0], protected: &builds[index] }
-        });
-        (variants[index].name.as_str(), comparisons.collect::<Vec<_>>())
-    };
-    let all: Vec<_> = (1..variants.len()).map(compare).collect();
-    let (name, first) = &all[0];
-    println!("\n## {name}: ratios to the plain build, rv32imac at -O2");
-    report::print_instructions(first);
-    report::print_sizes(first);
-    report::print_build_times(first, rounds, cold_and_warm);
-    if all.len() > 1 {
-        println!("\n## Instructions by codec and layout, as ratios to the plain build");
-        report::print_overview(&all);
-    }
-    eprintln!("\nThe programs are in {}", directory.display());
-    Ok(())
-}
-
-/// One measurement for each variant, of which the first is the plain one. Only the first two have
-/// the machine to themselves, so only their build times mean anything.
-fn measure(
-    memloom: &Memloom,
-    workload: &Workload,
-    variants: &[Variant],
-    rounds: usize,
-    directory: &Path,
-) -> Result<Vec<Measurement>> {
-    let (timed, others) = variants.split_at(2);
-    // The variants take turns, so that a busy spell of the machine slows them alike.
-    let build_each = || -> Result<Vec<_>> {
-        timed.iter().map(|variant| timed_build(memloom, workload, variant, directory)).collect()
-    };
-    let mut builds = build_each()?;
-    for _ in 1..rounds {
-        for ((_, best), (_, time)) in builds.iter_mut().zip(build_each()?) {
-            *best = best.least(time);
-        }
-    }
-
-    let others =
-        others.par_iter().map(|variant| timed_build(memloom, workload, variant, directory));
-    builds.extend(others.collect::<Result<Vec<_>>>()?);
-
-    let run = |(program, build_time): (PathBuf, BuildTime)| {
-        let elf = Elf::read(&program)?;
-        let (run, output) = simulate(&program, &elf)
-            .with_context(|| format!("cannot measure {}", program.display()))?;
-        Ok((program, output, Measurement { run, size: Size::of(&elf), build_time }))
-    };
-    let runs: Vec<_> = builds.into_par_iter().map(run).collect::<Result<_>>()?;
-    let expected = &runs[0].1;
-    for (program, output, _) in &runs {
-        ensure!(
-            output == expected,
-            "{} printed\n{output}\nbut the plain build printed\n{expected}",
-            program.display()
-        );
-    }
-    Ok(runs.into_iter().map(|(_, _, measurement)| measurement).collect())
 }
 
 fn simulate(program: &Path, elf: &Elf) -> Result<(Outcome, String)> {

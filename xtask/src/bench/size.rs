@@ -1,6 +1,6 @@
 //! How much memory a program takes, by its section headers.
 
-use memloom_records::symbols::{DISTANCE, PROTECTED_END, PROTECTED_START};
+use memloom_records::symbols::{DISTANCE, PROTECTED_END, PROTECTED_START, RUNTIME_END, RUNTIME_START};
 use memloom_testkit::{Elf, Section};
 
 /// The second cells of the image. Those of `.bss` have no section: start-up writes them.
@@ -11,6 +11,8 @@ const RESERVES: [&str; 2] = [".memloom.heap", ".memloom.stack"];
 /// In bytes.
 pub struct Size {
     pub code: usize,
+    /// The part of the code that every program with this codec has.
+    pub runtime: usize,
     /// All that the file loads, and a board would keep in flash.
     pub image: usize,
     /// Writable static objects, with the second cells of those that are protected.
@@ -36,6 +38,10 @@ impl Size {
         };
         Self {
             code: total(&|section| section.is_executable.into()),
+            runtime: match [RUNTIME_START, RUNTIME_END].map(|name| elf.address(name)) {
+                [Ok(start), Ok(end)] => (start..end).len(),
+                _ => 0,
+            },
             image: total(&|section| section.is_loaded().into()),
             static_ram: total(&copies_in_ram),
         }

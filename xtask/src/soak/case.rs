@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use memloom_sim::RunOptions;
 use memloom_testkit::{Build, Memloom, Output, Qemu, Tool, Workload};
 use rayon::prelude::*;
 
@@ -22,6 +23,9 @@ pub struct Case {
     name: String,
     source: Source,
     flags: Vec<String>,
+    may_be_endless: bool,
+    /// Picks one of the variants, in place of all.
+    lot: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,6 +62,7 @@ impl fmt::Display for Verdict {
 /// The verdict on one case under one policy.
 pub struct Finding {
     pub name: String,
+    pub variant: String,
     pub verdict: Verdict,
     evidence: String,
 }
@@ -81,9 +86,26 @@ fn without_addresses(text: &str) -> String {
         .collect()
 }
 
+/// Waiting for QEMU to run out of time would take longer than all the rest.
+fn expect_an_end(program: &Path) -> Result<()> {
+    let options = RunOptions { command_line: String::new(), count_from: None, limit: 10_000_000 };
+    let (elf, mut output, mut errors) = (std::fs::read(program)?, std::io::sink(), std::io::sink());
+    memloom_sim::run(&elf, options, &mut std::io::empty(), &mut output, &mut errors)?;
+    Ok(())
+}
+
 impl Case {
     pub fn new(program: &str, source: Source, setting: &super::Setting) -> Self {
-        Self { name: format!("{program}{}", setting.concat()), source, flags: setting.to_vec() }
+        let (name, flags) = (format!("{program}{}", setting.concat()), setting.to_vec());
+        Self { name, source, flags, may_be_endless: false, lot: None }
+    }
+
+    pub fn perhaps_endless(self) -> Self {
+        Self { may_be_endless: true, ..self }
+    }
+
+    pub fn with_one_variant(self, lot: usize) -> Self {
+        Self { lot: Some(lot), ..self }
     }
 
     pub fn with_flags(mut self, flags: impl IntoIterator<Item: Into<String>>) -> Self {
@@ -107,6 +129,7 @@ impl Case {
             self.attempt(memloom, variant, &directory.join(&variant.name), limit, reference)
         };
 
+        let variants = self.lot.map_or(variants, |lot| &variants[lot % variants.len()..][..1]);
         let plain = attempt(&Variant::plain(), plain_limit, None);
         let judge = |variant: &Variant| {
             let (verdict, evidence) = match &plain {
@@ -120,7 +143,8 @@ impl Case {
                 && variant.needs_alignment
                 && self.is_misaligned(memloom, &directory.join(&variant.name));
             let verdict = if is_excused { Verdict::Misaligned } else { verdict };
-            Finding { name: format!("{} under {}", self.name, variant.name), verdict, evidence }
+            let name = format!("{} under {}", self.name, variant.name);
+            Finding { name, variant: variant.name.clone(), verdict, evidence }
         };
         let findings: Vec<_> = variants.par_iter().map(judge).collect();
         if !findings.iter().any(|finding| finding.verdict.is_failure()) {
@@ -142,6 +166,9 @@ impl Case {
             .build(memloom, variant, directory)
             .map_err(|error| (Verdict::BuildFailed, format!("{error:#}")))?;
         let run = || {
+            if self.may_be_endless && reference.is_none() {
+                expect_an_end(&build.program)?;
+            }
             let mut output =
                 Qemu::new(&build.program).current_dir(directory).timeout(limit).succeed()?;
             if !matches!(self.source, Source::Workload(_)) {

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use memloom_testkit::{Memloom, WORKLOADS, Workload};
+use memloom_testkit::{Memloom, Workload};
 use rayon::prelude::*;
 
 use self::case::{Case, Finding, Source, Verdict};
@@ -43,6 +43,9 @@ pub struct Options {
     /// A layout; may be repeated [default: both]
     #[arg(long = "layout", value_name = "LAYOUT", value_parser = LAYOUTS)]
     layouts: Vec<String>,
+    /// With --weave=shared, in the suites that only compare codecs
+    #[arg(long)]
+    shared: bool,
     /// An optimisation level; may be repeated [default: the suite's]
     #[arg(short = 'O', value_name = "LEVEL", value_parser = LEVELS)]
     levels: Vec<String>,
@@ -62,7 +65,7 @@ pub struct Options {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Suite {
-    /// The real programs under every shipped codec
+    /// The real programs and the kernels under every shipped codec
     Codecs,
     /// The real programs on rv32emac, rv32imafdc and rv64imafdc
     Targets,
@@ -70,7 +73,7 @@ enum Suite {
     Levels,
     /// GCC's gcc.c-torture/execute
     Torture,
-    /// Random programs, some of them compiled by GCC
+    /// Random programs, some compiled by GCC, each under one codec or feature
     Csmith,
     /// The same under hooks at the machine level
     MachineHooks,
@@ -95,6 +98,7 @@ impl Suite {
     fn own_run(self) -> Option<fn(&Memloom, &Options) -> Result<()>> {
         match self {
             Self::Campaigns => Some(campaigns::run),
+            Self::Csmith => Some(csmith::run),
             Self::Context => Some(context::run),
             Self::Instructions => Some(instructions::run),
             Self::MachineHooks => Some(machine_hooks::run),
@@ -106,9 +110,9 @@ impl Suite {
 
     fn cases(self, options: &Options, directory: &Path) -> Result<Vec<Case>> {
         let workloads = |settings: Vec<Setting>| {
-            let selected = WORKLOADS.iter().filter(|workload| options.selects(workload.name));
-            let cases_of = |workload: &Workload| {
-                let (name, source) = (workload.name, Source::Workload(*workload));
+            let selected = Workload::all().filter(|workload| options.selects(workload.name));
+            let cases_of = |workload: Workload| {
+                let (name, source) = (workload.name, Source::Workload(workload));
                 settings.iter().map(move |setting| Case::new(name, source.clone(), setting))
             };
             Ok(selected.flat_map(cases_of).collect())
@@ -117,15 +121,10 @@ impl Suite {
             Self::Codecs => workloads(options.settings(&["2"], &ARCHITECTURES[..1])),
             Self::Targets => workloads(options.settings(&["2"], &OTHER_TARGETS)),
             Self::Levels => workloads(options.settings(&LEVELS, &ARCHITECTURES[..3])),
-            Self::Torture => {
+            _ => {
                 let settings = options.settings(&TORTURE_LEVELS, &ARCHITECTURES[..1]);
                 torture::cases(options, &settings, directory)
             }
-            _ => csmith::cases(
-                options.seeds(),
-                &options.settings(&LEVELS, &ARCHITECTURES),
-                directory,
-            ),
         }
     }
 }
@@ -161,31 +160,28 @@ impl Options {
 
 pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
     let suites = if options.suites.is_empty() { Suite::value_variants() } else { &options.suites };
-    let mut verdicts = Vec::new();
-    let mut summaries = Vec::new();
-    for suite in suites {
-        if let Some(run) = suite.own_run() {
-            run(memloom, options)?;
-            continue;
-        }
-        let name = suite.name();
-        let codecs: &[&str] =
-            if matches!(suite, Suite::Codecs) { &SHIPPED_CODECS } else { &TWO_CODECS };
-        let variants = Variant::protected(
-            &chosen_or(&options.policies, codecs),
-            &chosen_or(&options.layouts, &LAYOUTS),
-        );
-        let directory = fresh_directory(&format!("soak/{name}"))?;
-        let cases = suite.cases(options, &directory)?;
-        let findings = run_cases(memloom, &name, &cases, &variants, &directory)?;
-        summaries.push(summarise(&name, &findings, &directory)?);
-        verdicts.extend(findings.iter().map(|finding| finding.verdict));
-    }
-    println!("\n{}", summaries.join("\n"));
-    let failures = verdicts.iter().filter(|verdict| verdict.is_failure()).count();
-    ensure!(failures == 0, "{failures} cases failed");
-    ensure!(summaries.is_empty() || verdicts.contains(&Verdict::Passed), "no program was compared");
+    let outcomes = suites.iter().map(|suite| match suite.own_run() {
+        Some(run) => run(memloom, options),
+        None => compare_codecs(memloom, *suite, options),
+    });
+    let errors: Vec<_> = outcomes.filter_map(Result::err).map(|it| format!("{it:#}")).collect();
+    ensure!(errors.is_empty(), "{}", errors.join("\n"));
     Ok(())
+}
+
+fn compare_codecs(memloom: &Memloom, suite: Suite, options: &Options) -> Result<()> {
+    let name = suite.name();
+    let codecs: &[&str] = if matches!(suite, Suite::Codecs) { &SHIPPED_CODECS } else { &TWO_CODECS };
+    let mut variants = Variant::protected(
+        &chosen_or(&options.policies, codecs),
+        &chosen_or(&options.layouts, &LAYOUTS),
+    );
+    if options.shared {
+        variants = variants.iter().map(Variant::shared).collect();
+    }
+    let directory = fresh_directory(&format!("soak/{name}"))?;
+    let cases = suite.cases(options, &directory)?;
+    conclude(&name, &run_cases(memloom, &name, &cases, &variants, &directory)?, &directory)
 }
 
 fn run_cases(
@@ -211,7 +207,8 @@ fn run_cases(
     Ok(findings.into_iter().flatten().collect())
 }
 
-fn summarise(suite: &str, findings: &[Finding], directory: &Path) -> Result<String> {
+/// Prints the counts, and fails if a case has.
+fn conclude(suite: &str, findings: &[Finding], directory: &Path) -> Result<()> {
     let with = |verdict| findings.iter().filter(move |finding| finding.verdict == verdict);
     let counts = Verdict::ALL.map(|verdict| format!("{} {verdict}", with(verdict).count()));
     let mut summary = format!("{suite}: {}", counts.join(", "));
@@ -224,5 +221,9 @@ fn summarise(suite: &str, findings: &[Finding], directory: &Path) -> Result<Stri
         std::fs::write(&path, skipped.join("\n\n"))?;
         summary += &format!("\n  why each was skipped: {}", path.display());
     }
-    Ok(summary)
+    println!("{summary}");
+    let failures = findings.iter().filter(|finding| finding.verdict.is_failure()).count();
+    ensure!(failures == 0, "{suite}: {failures} cases failed");
+    ensure!(with(Verdict::Passed).next().is_some(), "{suite}: no program was compared");
+    Ok(())
 }

@@ -46,6 +46,10 @@ __memloom_stack_top:
   .globl __memloom_handler
 __memloom_handler:
   .dc.a ml_on_fault
+  .weak __memloom_routines_start, __memloom_routines_end
+  .globl __memloom_routines
+__memloom_routines:
+  .dc.a __memloom_routines_start, __memloom_routines_end
 .Lprogram_entry:
   .dc.a __memloom_program_entry
 
@@ -97,7 +101,7 @@ __memloom_handler:
   csrrci gp, mstatus, MIE
   andi gp, gp, MIE
   snez gp, gp
-  or x\n, x\n, gp
+  add x\n, x\n, gp
   lla gp, __memloom_frame
   STORE x\n, FRAME_PC(gp)
   STORE ra, WORD(gp)

@@ -5,7 +5,7 @@
 
 struct frame __memloom_frame;
 static ml_word *const x = __memloom_frame.registers;
-enum { SP = 2, GP = 3, A0 = 10, A1 = 11, WORD = sizeof(ml_word) };
+enum { SP = 2, GP = 3, T0 = 5, A0 = 10, A1 = 11, WORD = sizeof(ml_word) };
 
 static uint32_t field(uint32_t instruction, unsigned lowest, unsigned length) {
   return instruction >> lowest & ((1u << length) - 1);
@@ -184,9 +184,12 @@ void __memloom_perform(void) {
 }
 
 /* In a stub, a jump leads to the load that is repeated, or follows the access and leads to the end
-   of the check that failed. */
+   of the check that failed. In a shared routine, the access is the call. */
 uintptr_t __memloom_access_pc(void) {
+  extern const uintptr_t __memloom_routines[2];
   uintptr_t pc = __memloom_frame.pc & ~1ul, next = behind(pc);
+  if (pc >= __memloom_routines[0] && pc < __memloom_routines[1])
+    return x[T0] - 4;
   intptr_t back = jump_distance(fetch(next));
   if (back == 0 || jump_distance(fetch(pc)))
     return pc + jump_distance(fetch(pc));

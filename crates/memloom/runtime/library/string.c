@@ -1,11 +1,7 @@
 /* Takes the place of those routines of picolibc's that do not suit encoded memory. */
 #define _GNU_SOURCE
-#include <stdint.h>
+#include "replacement.h"
 #include <string.h>
-
-#define REPLACEABLE __attribute__((weak))
-
-typedef uintptr_t __attribute__((may_alias)) word;
 
 /* picolibc's jumps into a row of stores by arithmetic on their size, which weaving changes. */
 REPLACEABLE void *memset(void *start, int value, size_t length) {
@@ -14,18 +10,18 @@ REPLACEABLE void *memset(void *start, int value, size_t length) {
     word pattern = (unsigned char)value;
     for (unsigned shift = 8; shift < 8 * sizeof(word); shift *= 2)
       pattern |= pattern << shift;
-    for (; (uintptr_t)at % sizeof(word); at++)
+    AS_WRITTEN for (; (uintptr_t)at % sizeof(word); at++)
       *at = (unsigned char)value;
     word *words = (word *)at;
     size_t count = (size_t)(end - at) / sizeof(word);
-    for (word *last = words + (count & -8ul); words != last; words += 8)
+    AS_WRITTEN for (word *last = words + (count & -8ul); words != last; words += 8)
       for (int index = 0; index < 8; index++)
         words[index] = pattern;
-    for (word *last = words + count % 8; words != last; words++)
+    AS_WRITTEN for (word *last = words + count % 8; words != last; words++)
       *words = pattern;
     at = (unsigned char *)words;
   }
-  for (; at != end; at++)
+  AS_WRITTEN for (; at != end; at++)
     *at = (unsigned char)value;
   return start;
 }
@@ -53,7 +49,7 @@ REPLACEABLE int strncmp(const char *a, const char *b, size_t limit) {
   return 0;
 }
 
-static char *copy(char *to, const char *from) {
+OWN_LOOPS static char *copy(char *to, const char *from) {
   while ((*to = *from++))
     to++;
   return to;
@@ -65,13 +61,13 @@ REPLACEABLE char *strcpy(char *to, const char *from) { return copy(to, from), to
 
 REPLACEABLE char *strcat(char *to, const char *from) { return copy(to + strlen(to), from), to; }
 
-static char *copy_at_most(char *to, const char *from, size_t limit) {
+OWN_LOOPS static char *copy_at_most(char *to, const char *from, size_t limit) {
   while (limit-- && *from)
     *to++ = *from++;
   return to;
 }
 
-static char *copy_and_pad(char *to, const char *from, size_t size) {
+OWN_LOOPS static char *copy_and_pad(char *to, const char *from, size_t size) {
   char *end = copy_at_most(to, from, size);
   return memset(end, 0, size - (size_t)(end - to));
 }

@@ -5,6 +5,7 @@ mod hooks;
 mod instructions;
 mod machine_hooks;
 mod tags;
+mod tuning;
 mod windows;
 
 use anyhow::Result;
@@ -60,6 +61,7 @@ impl Default for Features {
             Box::<context::Options>::default(),
             Box::<hooks::Options>::default(),
             Box::<machine_hooks::Options>::default(),
+            Box::<tuning::Options>::default(),
         ])
     }
 }

@@ -8,7 +8,7 @@ use super::records::Writer;
 use crate::OWN_SYMBOL_PREFIX;
 use crate::elf::{Object, Relocation, Symbol};
 use memloom_records::symbols;
-use memloom_riscv::target::{Symbolic, perform_routine};
+use memloom_riscv::target::{Symbolic, perform_routine, shared_routine};
 use memloom_riscv::{Format, Instruction, Op, Register};
 use memloom_weaver::Immediate;
 use object::elf::{self, RelocationType};
@@ -249,6 +249,10 @@ impl Emitter<'_> {
         match new.immediate {
             Immediate::Perform => {
                 let routine = self.external(perform_routine(instruction.rd));
+                return self.call(instruction.rd, routine, 0);
+            }
+            Immediate::Routine(number) => {
+                let routine = self.external(shared_routine(number));
                 return self.call(instruction.rd, routine, 0);
             }
             Immediate::High(name) => {

@@ -263,9 +263,15 @@ impl<'a> Builder<'a> {
                 self.stray_targets[index].get_or_insert(place.offset);
             }
         }
-        let is_performed = unit.source == Source::Woven
-            && symbol.is_some_and(|symbol| symbol.name.starts_with(symbols::PERFORM_PREFIX));
-        let is_transfer = !is_performed && (unit.link().is_some() || unit.is_short_transfer());
+        let calls = |prefix: &str| {
+            unit.source == Source::Woven && symbol.is_some_and(|it| it.name.starts_with(prefix))
+        };
+        let is_access = calls(symbols::PERFORM_PREFIX) || calls(symbols::SHARED_PREFIX);
+        if calls(symbols::SHARED_PREFIX) {
+            // The call does not show what it stores, which is in none of these.
+            reads |= RegisterSet::ALL - millicode::T3_TO_T6 - Register::T0;
+        }
+        let is_transfer = !is_access && (unit.link().is_some() || unit.is_short_transfer());
         let may_leave =
             target.is_none() || symbol.is_some_and(|symbol| symbol.bind == elf::STB_WEAK);
         let mut runs_on = unit.falls_through();

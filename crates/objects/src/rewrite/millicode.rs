@@ -14,7 +14,7 @@ use object::elf;
 use std::collections::HashMap;
 
 const ROOMY_PREFIX: &str = "__memloom_roomy";
-const T3_TO_T6: RegisterSet = RegisterSet(0xf000_0000);
+pub const T3_TO_T6: RegisterSet = RegisterSet(0xf000_0000);
 
 fn is_careful(name: &str) -> bool {
     name.starts_with("__riscv_save_") || name.starts_with("__riscv_restore_")

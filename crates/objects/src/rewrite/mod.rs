@@ -20,9 +20,11 @@ mod layout;
 mod millicode;
 mod observe;
 pub(crate) mod records;
+mod shared;
 mod vet;
 
 pub use observe::{Hook, Observer, Owner, Watcher};
+pub use shared::shared_routines;
 
 use crate::Error;
 use crate::elf::{Object, Symbol};

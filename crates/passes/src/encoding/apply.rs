@@ -12,9 +12,9 @@ use super::recorder::{Cursor, Recorder};
 use memloom_codec::Encoding;
 use memloom_llvm::machine::{Block, Function, Instruction, NewOperand, Operand};
 use memloom_records::{Claim, Origin};
-use memloom_riscv::target::{Symbolic, perform_routine};
+use memloom_riscv::target::{Symbolic, perform_routine, shared_routine};
 use memloom_riscv::{self as riscv, Format, Op};
-use memloom_weaver::{Immediate, Piece, Woven};
+use memloom_weaver::{Immediate, Piece, Treatment, Woven};
 
 struct Writer<'a> {
     names: &'a Names,
@@ -48,11 +48,12 @@ pub fn apply<'a>(
     }
     for site in &woven.sites {
         let access = &described.accesses[&site.step];
+        if !matches!(site.treatment, Treatment::Raw) {
+            described.instructions[site.step].remove();
+        }
         let (claim, symbol) = match (encoding.target.claim(&site.treatment), access.target) {
-            (Some(claim), _) => {
-                described.instructions[site.step].remove();
-                (claim, None)
-            }
+            _ if matches!(site.treatment, Treatment::Shared) => continue,
+            (Some(claim), _) => (claim, None),
             (None, Target::Device(address)) => (Claim::Plain { address }, None),
             (None, Target::PlainObject(global)) => {
                 (Claim::Plain { address: 0 }, Some(function.symbol_name(global)))
@@ -103,13 +104,14 @@ impl<'a> Writer<'a> {
         let text = match new.immediate {
             Immediate::Label(label) | Immediate::RelativeLow(label) => self.recorder.name(label),
             Immediate::Perform => perform_routine(rd),
+            Immediate::Routine(number) => shared_routine(number),
             _ => String::new(),
         };
         let symbol = |name, plus: i32, flag| NewOperand::Symbol { name, plus: plus.into(), flag };
         let immediate = match (new.immediate, own) {
             (Immediate::AccessOffset, Some(access)) => NewOperand::CopyOf(access, OFFSET_OPERAND),
             (Immediate::Label(_), _) => NewOperand::Label(&text),
-            (Immediate::Perform, _) => symbol(&text, 0, names.call),
+            (Immediate::Perform | Immediate::Routine(_), _) => symbol(&text, 0, names.call),
             (Immediate::High(name), _) => symbol(name, 0, names.high),
             (Immediate::RelativeHigh(name, plus), _) => symbol(name, plus, names.relative_high),
             (Immediate::RelativeLow(_), _) => symbol(&text, 0, names.relative_low),
@@ -137,7 +139,7 @@ impl<'a> Writer<'a> {
             format => unreachable!("the weaver makes no instruction of the format {format:?}"),
         };
         let opcode = match (op.format(), own) {
-            _ if new.immediate == Immediate::Perform => names.call_with_link,
+            _ if matches!(new.immediate, Immediate::Perform | Immediate::Routine(_)) => names.call_with_link,
             // Its opcode carries the ordering.
             (Format::Atomic | Format::Reserve, Some(access)) => access.opcode(),
             _ => names.opcode(op),

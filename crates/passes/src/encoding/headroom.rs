@@ -5,16 +5,19 @@
 //! would refuse functions and inline assembly that name them.
 
 use super::names::Names;
+use memloom_codec::Encoding;
 use memloom_llvm::machine::{Block, Function, Instruction, NewOperand, Operand};
+use memloom_plan::Plan;
 use memloom_riscv::Register;
-use memloom_weaver::RegisterSet;
+use memloom_weaver::{RegisterSet, Target};
 
 /// A load that overwrites its base needs two: one for the second address, one for the second cell.
 const COUNT: usize = 2;
 /// The caller-saved registers that the allocator would take last.
 const CANDIDATES: [u32; 6] = [31, 30, 29, 28, 7, 6];
 
-pub fn occupy(function: &Function) -> Result<(), String> {
+pub fn occupy(function: &Function, plan: &Plan) -> Result<(), String> {
+    let Some(Encoding { target, codec, .. }) = plan.compiled_encoding() else { return Ok(()) };
     let names = Names::of(function)?;
     let blocks: Vec<_> =
         function.blocks().into_iter().map(|block| (block, block.instructions())).collect();
@@ -22,9 +25,13 @@ pub fn occupy(function: &Function) -> Result<(), String> {
     for instruction in blocks.iter().flat_map(|(_, instructions)| instructions) {
         named |= registers_of(*instruction, names);
     }
-    let candidates = CANDIDATES.map(Register::from_field).into_iter();
+    let for_routines = &target.routine_registers()[..codec.routine_register_count(target)];
+    let (candidates, count): (Vec<Register>, _) = match codec.shares_routines {
+        true => (for_routines.iter().map(|&each| each.into()).collect(), for_routines.len()),
+        false => (CANDIDATES.map(Register::from_field).into(), COUNT),
+    };
     let kept: Vec<_> =
-        candidates.filter(|&each| !named.contains(each.into())).take(std::env::var("K_HEAD").map_or(COUNT, |it| it.parse().unwrap())).collect();
+        candidates.into_iter().filter(|&each| !named.contains(each.into())).take(count).collect();
     let occupy = |block: Block, first, behind| {
         for register in kept.iter().map(|&register| names.register(register)) {
             block.insert(

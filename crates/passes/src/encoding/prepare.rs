@@ -4,7 +4,7 @@
 use memloom_llvm::ir::{Function, Global, Module};
 use memloom_records::symbols;
 
-const FEATURES: &str = "target-features";
+pub const FEATURES: &str = "target-features";
 const DW_TAG_ARRAY_TYPE: u32 = 0x01;
 const DW_TAG_TYPEDEF: u32 = 0x16;
 const DW_TAG_CONST_TYPE: u32 = 0x26;

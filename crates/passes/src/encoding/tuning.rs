@@ -2,7 +2,9 @@
 //!
 //! An encoded load is at least three instructions and a store two, and each new base takes one more.
 
+use super::prepare::{FEATURES, add_features};
 use memloom_llvm::ir::{Function, InnerLoop, Module, Opcode, Unrolling, Value};
+use memloom_plan::Plan;
 
 /// The scheduler would gather loads and start them early, to hide a latency that their checks wait
 /// for anyway. That fills the registers, and each spill is an encoded access.
@@ -13,15 +15,21 @@ fn knob(name: &str, default: usize) -> usize {
     std::env::var(name).map_or(default, |it| it.parse().unwrap())
 }
 
-pub fn run(module: &mut Module, shares_routines: bool) -> Result<(), String> {
+pub fn run(module: &mut Module, plan: &Plan) -> Result<(), String> {
+    let is_for_size = plan.encoding.as_ref().is_some_and(|encoding| encoding.settings.shares_routines);
     let is_optimised = |function: &Function| {
         !function.is_declaration()
             && !["optnone", "naked"].into_iter().any(|name| function.has_attribute(name))
     };
     let mut for_speed = Vec::new();
     for function in module.functions().filter(is_optimised) {
-        super::prepare::add_features(function, SCHEDULE_FOR_REGISTERS);
-        if !shares_routines && !function.has_attribute("optsize") && !function.has_attribute("cold") {
+        add_features(function, SCHEDULE_FOR_REGISTERS);
+        // libgcc's prologues and epilogues know nothing of registers that have another purpose.
+        let reserves = function.text_attribute(FEATURES).is_some_and(|it| it.contains("+reserve-"));
+        if is_for_size && !reserves && !plan.has_features() {
+            add_features(function, "+save-restore");
+        }
+        if !is_for_size && !function.has_attribute("optsize") && !function.has_attribute("cold") {
             for_speed.push(function.value().name());
         }
     }
@@ -71,7 +79,7 @@ fn choose_unrolling(inner: &InnerLoop) -> Unrolling {
     let rounds = inner.rounds();
     let has_remainder_loop = rounds.are_counted && knob("K_RT", 1) == 1;
     let saving = (2 * walkers.len() + usize::from(has_remainder_loop)).saturating_sub(usize::from(!has_remainder_loop) * knob("K_EXIT", 0));
-    if walkers.is_empty() || saving * knob("K_RATIO", 8) < length || (1..8).contains(&rounds.most) {
+    if walkers.is_empty() || saving * knob("K_RATIO", 6) < length || (1..8).contains(&rounds.most) {
         return Unrolling::default();
     }
     let copies = if 2 * length <= longest { knob("K_COPIES", 4) as u32 } else { 2 };

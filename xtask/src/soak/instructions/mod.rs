@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use memloom_testkit::{Memloom, WORKLOADS};
 
 use super::case::{Case, Finding, Source, Verdict};
-use super::{ARCHITECTURES, CSMITH_PROGRAMS, LEVELS, Options, csmith, run_cases, summarise};
+use super::{ARCHITECTURES, LEVELS, Options, conclude, csmith, run_cases};
 use crate::fusion;
 use crate::workspace::fresh_directory;
 
@@ -22,8 +22,7 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
         let directory = fresh_directory(&format!("soak/instructions-{name}"))?;
         let log = directory.join("remarks.log");
         let findings = part(memloom, options, &directory, &log)?;
-        println!("{}", summarise(&format!("instructions, {name}"), &findings, &directory)?);
-        ensure!(!findings.iter().any(|finding| finding.verdict.is_failure()), "some cases failed");
+        conclude(&format!("instructions, {name}"), &findings, &directory)?;
         let places = fusion::places(&log)?;
         let known = fusion::INSTRUCTIONS
             .iter()
@@ -48,7 +47,6 @@ fn workloads(
     run_cases(memloom, "workloads", &cases.collect::<Vec<_>>(), &[variant], directory)
 }
 
-/// Goes on until enough programs have been compared, since some never end.
 fn csmith_programs(
     memloom: &Memloom,
     options: &Options,
@@ -57,16 +55,11 @@ fn csmith_programs(
 ) -> Result<Vec<Finding>> {
     let settings = options.settings(&LEVELS, &ARCHITECTURES);
     let variants = [fusion::variant(fusion::policies(), log)];
-    let mut seeds = (options.seed..=u32::MAX).filter(|&seed| !csmith::is_for_gcc(seed));
-    let (mut findings, mut wanted) = (Vec::new(), options.count.unwrap_or(CSMITH_PROGRAMS));
-    while wanted > 0 {
-        let cases = csmith::cases(seeds.by_ref().take(wanted).collect(), &settings, directory)?;
-        let more = run_cases(memloom, "csmith", &cases, &variants, directory)?;
-        wanted = more.iter().filter(|finding| finding.verdict == Verdict::Skipped).count();
-        ensure!(wanted < more.len() || wanted < 10, "no plain build works");
-        findings.extend(more);
-    }
-    Ok(findings)
+    let seeds = (options.seed..=u32::MAX).filter(|&seed| !csmith::is_for_gcc(seed));
+    csmith::until_enough(seeds, options, |seeds| {
+        let cases = csmith::cases(seeds, &settings, directory)?;
+        run_cases(memloom, "csmith", &cases, &variants, directory)
+    })
 }
 
 fn random_policies(
