@@ -14,6 +14,7 @@ using namespace llvm;
 struct Offer {
   BasicBlock *const *blocks;
   size_t blockCount;
+  unsigned depth;
   Loop *loop;
   ScalarEvolution *evolution;
 };
@@ -31,7 +32,7 @@ struct Unrolling {
 extern "C" {
 
 Rounds ml_loop_rounds(const Offer *offer) {
-  auto [blocks, count, loop, evolution] = *offer;
+  auto [blocks, count, depth, loop, evolution] = *offer;
   BasicBlock *latch = loop->getLoopLatch();
   bool areCounted = latch && latch == loop->getExitingBlock() && evolution->hasLoopInvariantBackedgeTakenCount(loop);
   return {evolution->getSmallConstantMaxTripCount(loop), areCounted ? evolution->getSmallConstantTripMultiple(loop) : 1,
@@ -65,7 +66,7 @@ void ml_function_unroll_partly(Function *function, void *chooser, Unrolling (*ch
   for (Loop *loop : all.loops.getLoopsInPreorder()) {
     if (!loop->isInnermost() || hasUnrollTransformation(loop) & TM_Disable)
       continue;
-    Offer offer{loop->getBlocks().data(), loop->getNumBlocks(), loop, &all.evolution};
+    Offer offer{loop->getBlocks().data(), loop->getNumBlocks(), loop->getLoopDepth(), loop, &all.evolution};
     Unrolling choice = choose(chooser, &offer);
     if (choice.copies < 2 || !loop->getLoopLatch() || !loop->isSafeToClone())
       continue;

@@ -15,7 +15,6 @@ use object::elf;
 use std::path::{Path, PathBuf};
 
 const HANDLER: &str = "ml_on_fault";
-const SELDOM_RUN: [&str; 2] = ["fault.c", "semihosting.c"];
 const OWN_PREFIX: &str = "__memloom_";
 
 /// Files of a compiled codec's directory, which also has a task for the plugin that only encodes,
@@ -65,8 +64,7 @@ fn build(
         match index {
             // The survey has shown its warnings.
             0 => clang.args(["-w", "-fbuiltin", "-include"]).arg(source),
-            _ if SELDOM_RUN.contains(&runtime::CODEC[index].0) => clang.args(["-Wextra", "-Oz"]),
-            _ => clang.args(["-Wextra", "-Os"]),
+            _ => clang.args(["-Wextra", "-Oz", "-mno-outline"]),
         };
         Ok(clang)
     })?;

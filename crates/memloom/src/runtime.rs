@@ -123,6 +123,8 @@ pub fn write_library(
         let mut clang = clang(cache, libraries)?;
         clang.args(["-Wextra", "-fno-exceptions", "-fno-rtti"]);
         clang.args(layout.into_iter().flat_map(definitions));
+        // A hook's own accesses would come between any two labels.
+        clang.args(matches!(weaving, Weaving::Link(_)).then_some("-D__ML_OBSERVED"));
         if let Weaving::Compiler(task, ..) = weaving {
             tools::load_plugin(&mut clang, task)?;
         }

@@ -96,6 +96,10 @@ impl<Op> Sequence<Op> {
         self.code.iter().any(|(role, _)| *role == Role::Branch)
     }
 
+    pub(crate) fn first_read(&self, value: Value) -> Option<usize> {
+        self.code.iter().position(|(_, instruction)| instruction.sources.contains(&Some(value)))
+    }
+
     pub(crate) fn last_read(&self, value: Value) -> Option<usize> {
         self.code.iter().rposition(|(_, instruction)| instruction.sources.contains(&Some(value)))
     }

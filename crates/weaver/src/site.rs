@@ -103,6 +103,10 @@ impl<T: Target> SiteWeaver<'_, T> {
                 && !self.position.operands().contains(second.holder)
                 && suits(instruction.immediate, second.excess)
         });
+        let spent_base = shared_base.filter(|&base| {
+            known.is_none() && suits(instruction.immediate, 0) && self.may_spend(&shape, access, base)
+        });
+        let known = known.or(spent_base.map(|base| Second { holder: base, base, excess: 0 }));
         let (demand, Chosen { holder, mut others, borrowed }) =
             self.choose(&shape, shared_base, known);
 
@@ -165,12 +169,29 @@ impl<T: Target> SiteWeaver<'_, T> {
         if !borrowed.is_empty() {
             target.give_back(self.code, &borrowed);
         }
-        let spent = holder.filter(|_| !demand.keeps_holder);
+        let spent = holder.filter(|_| !demand.keeps_holder || spent_base.is_some());
         self.seconds.forget(borrowed.iter().copied().chain(spent).collect());
         let Shape { range_checked, optional_check, indivisible, .. } = shape;
         let treatment =
             Treatment::Encoded { instruction, range_checked, optional_check, indivisible };
         Site { step, start, end, treatment }
+    }
+
+    /// Whether a store can turn its base into the second address, which is the shorter instruction.
+    fn may_spend(&self, shape: &Shape<T::Op>, access: &Access<T::Op>, base: Register) -> bool {
+        let Position { function, flow, block, step, .. } = self.position;
+        let block = &function.blocks[block];
+        let live =
+            if step + 1 < block.steps.end { flow.live_before[step + 1] } else { block.live_out };
+        let is_done_with_base = shape.sequence.is_some_and(|sequence| {
+            let is_straight = sequence.last_check().is_none() && !sequence.has_branches();
+            is_straight && sequence.last_read(Value::Base) < sequence.first_read(Value::SecondBase)
+        });
+        is_done_with_base
+            && !shape.range_checked
+            && access.instruction.sources[1].is_some_and(|data| data != base)
+            && (function.scratch - function.last_resort - live).contains(base)
+            && !flow.wanted_after[step].contains(base)
     }
 
     fn shape<'a>(&self, access: &Access<T::Op>, codec: &'a Codec<T::Op>) -> Shape<'a, T::Op> {
@@ -284,9 +305,12 @@ impl<T: Target> SiteWeaver<'_, T> {
         let bind =
             |code: &mut Code<T::Op>, at: i32| labels.get(&at).inspect(|&&label| code.bind(label));
         let result = sequence.result.and_then(|result| register(Value::Temporary(result)));
-        let mut first_load = None;
+        let (mut first_load, mut spent_base) = (None, holder.filter(|_| holder == access.sources[0]));
         for (&(role, template), at) in sequence.code.iter().zip(0..) {
             bind(self.code, at);
+            if let Some(base) = spent_base.take_if(|_| template.sources.contains(&Some(Value::SecondBase))) {
+                self.target.second_address(self.code, base, base);
+            }
             if role == Role::Locate && sequence.is_repeatable && result == access.result {
                 first_load.get_or_insert_with(|| self.code.label_here());
             }

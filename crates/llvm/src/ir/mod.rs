@@ -30,7 +30,7 @@ pub use llvm_sys::{LLVMAtomicOrdering as Ordering, LLVMAtomicRMWBinOp as AtomicO
 pub use llvm_sys::{LLVMIntPredicate as Predicate, LLVMOpcode as Opcode};
 pub use module::Module;
 pub use types::{Shape, Type};
-pub use unrolling::{Chooser, InnerLoop, Rounds, Unrolling};
+pub use unrolling::{InnerLoop, Rounds, Unrolling};
 pub use value::{Kind, Value};
 
 use std::ffi::CString;

@@ -10,6 +10,8 @@ use std::ffi::c_void;
 pub struct InnerLoop {
     blocks: *const LLVMBasicBlockRef,
     block_count: usize,
+    /// How many loops it is part of, itself included.
+    pub depth: u32,
     own: Handle,
     evolution: Handle,
 }
@@ -36,8 +38,7 @@ pub struct Unrolling {
     pub has_remainder_loop: bool,
 }
 
-/// Decides for one loop.
-pub type Chooser = fn(&InnerLoop) -> Unrolling;
+type Chooser<'a> = &'a mut dyn FnMut(&InnerLoop) -> Unrolling;
 
 unsafe extern "C" {
     fn ml_loop_rounds(offer: &InnerLoop) -> Rounds;
@@ -81,9 +82,9 @@ impl InnerLoop {
 }
 
 impl Module {
-    /// Asks `choose` about each [`InnerLoop`] of a function. It must only look at the loop.
+    /// Asks `choose` about each [`InnerLoop`] of a function, always in the same order.
     pub fn unroll_partly(&mut self, function: &str, choose: Chooser) -> Result<(), String> {
-        struct State(Chooser, Result<(), String>);
+        struct State<'a>(Chooser<'a>, Result<(), String>);
 
         extern "C" fn ask(state: *mut c_void, offer: &InnerLoop) -> Unrolling {
             // SAFETY: the pointer is the one below, and nothing else uses the state meanwhile.

@@ -29,9 +29,29 @@ REPLACEABLE void *memset(void *start, int value, size_t length) {
 /* picolibc's versions of the rest read whole words, past the end of a string. In an interrupt
    handler, that could find a neighbouring byte half written, and raise a false alarm. */
 
+/* If the check of this one load fails, the runtime gives zero in place of a verdict. */
+__attribute__((unused)) static inline word peek(const word *at) {
+  __asm__ volatile(".globl __memloom_peek_start\n__memloom_peek_start:" : "+r"(at) : : "memory");
+  word value = *at;
+  __asm__ volatile(".globl __memloom_peek_end\n__memloom_peek_end:" : "+r"(value) : : "memory");
+  return value;
+}
+
+/* It skips words that have no zero. The bytes of the others are read, and checked, one by one. */
 REPLACEABLE size_t strlen(const char *text) {
   const char *end = text;
-  while (*end)
+#ifndef __ML_OBSERVED
+  AS_WRITTEN for (; (uintptr_t)end % sizeof(word); end++)
+    if (!*end)
+      return (size_t)(end - text);
+  const word ones = UINTPTR_MAX / 255, *next = (const word *)end;
+  word value;
+  AS_WRITTEN do
+    value = peek(next++);
+  while (!((value - ones) & ~value & ones << 7));
+  end = (const char *)(next - 1);
+#endif
+  AS_WRITTEN while (*end)
     end++;
   return (size_t)(end - text);
 }

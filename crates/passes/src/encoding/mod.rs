@@ -13,6 +13,7 @@ pub mod prepare;
 pub mod reach;
 pub mod recorder;
 pub mod tuning;
+mod unrolling;
 
 use memloom_codec::Encoding;
 use memloom_llvm::machine::Function;
