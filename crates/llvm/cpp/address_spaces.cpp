@@ -41,11 +41,6 @@ void ml_function_set_pure(Function *function) {
   function->setDoesNotFreeMemory();
 }
 
-uint8_t ml_memory_direction(const MachineInstr *instruction, unsigned index) {
-  const MachineMemOperand &operand = *instruction->memoperands()[index];
-  return operand.isLoad() | operand.isStore() << 1;
-}
-
 void ml_memory_clear_volatile(MachineFunction *function, MachineInstr *instruction, unsigned index) {
   SmallVector<MachineMemOperand *> all(instruction->memoperands());
   all[index] = function->getMachineMemOperand(all[index], all[index]->getFlags() & ~MachineMemOperand::MOVolatile);

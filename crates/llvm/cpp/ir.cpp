@@ -106,9 +106,8 @@ Metadata *ml_instruction_location_or_default(Instruction *instruction) {
   return own || !function ? own : DILocation::get(function->getContext(), 0, 0, function);
 }
 
-void ml_instruction_locations(Instruction *instruction, void *sink, Sink<Location> add) {
-  auto *own = cast_or_null<DILocation>(ml_instruction_location_or_default(instruction));
-  for (const DILocation *at = own; at; at = at->getInlinedAt()) {
+void ml_locations(const DILocation *innermost, void *sink, Sink<Location> add) {
+  for (const DILocation *at = innermost; at; at = at->getInlinedAt()) {
     DISubprogram *function = at->getScope()->getSubprogram();
     DICompileUnit *unit = function->getUnit();
     add(sink, {text(unit ? unit->getDirectory() : ""), text(at->getDirectory()), text(at->getFilename()),
@@ -161,7 +160,11 @@ Instruction *ml_block_first_place(BasicBlock *block) {
   return place == block->end() ? nullptr : &*place;
 }
 
-void ml_module_error(Module *module, Text message) { module->getContext().emitError(message.ref()); }
+void ml_module_diagnose(Module *module, Text message, bool isError) {
+  module->getContext().diagnose(DiagnosticInfoGeneric(message.ref(), isError ? DS_Error : DS_Warning));
+}
+
+bool ml_attribute_is_flag(unsigned kind) { return Attribute::isEnumAttrKind(static_cast<Attribute::AttrKind>(kind)); }
 
 Text ml_module_debug_flags(Module *module) {
   for (DICompileUnit *unit : module->debug_compile_units())

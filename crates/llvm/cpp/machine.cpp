@@ -17,6 +17,7 @@ struct FunctionFacts {
   const Function *ir;
   unsigned number, opcodeCount, registerCount;
   bool isOutlined, isOptimised, callersKnowItsRegisters;
+  uint64_t frameBytes;
 };
 
 struct InstructionFacts {
@@ -40,7 +41,7 @@ enum class Place : uint8_t { Unknown, Ir, Spill, Fixed, Local, Outgoing, JumpTab
 
 struct MemoryFacts {
   Place place;
-  bool isVolatile, isAtomic;
+  bool loads, stores, isVolatile, isAtomic;
   const Value *pointer;
   int64_t offset;
   unsigned addressSpace;
@@ -81,12 +82,18 @@ FunctionFacts ml_function_facts(MachineFunction *function) {
           registers(function).getNumRegs(),
           function->isOutlined(),
           target.getOptLevel() != CodeGenOptLevel::None,
-          target.Options.EnableIPRA != 0};
+          target.Options.EnableIPRA != 0,
+          function->getFrameInfo().getStackSize()};
 }
 
-void ml_function_error(MachineFunction *function, const MachineInstr *at, Text message) {
+void ml_function_diagnose(MachineFunction *function, const MachineInstr *at, Text message, bool isError) {
   const Function &ir = function->getFunction();
-  ir.getContext().diagnose(DiagnosticInfoUnsupported(ir, message.ref(), at ? at->getDebugLoc() : DebugLoc()));
+  ir.getContext().diagnose(DiagnosticInfoUnsupported(ir, message.ref(), at ? at->getDebugLoc() : DebugLoc(),
+                                                     isError ? DS_Error : DS_Warning));
+}
+
+bool ml_function_has_exact_flow(MachineFunction *function) {
+  return function->getProperties().hasTracksLiveness() && !function->getProperties().hasFailsVerification();
 }
 
 void ml_function_stop_verifying(MachineFunction *function) {
@@ -154,6 +161,20 @@ void ml_block_live(MachineBasicBlock *block, bool atEnd, void *sink, Sink<unsign
   for (MCPhysReg reg : live)
     add(sink, reg);
 }
+
+// From the last bundle to the first: the registers that are live before it, and a zero.
+void ml_block_liveness(MachineBasicBlock *block, void *sink, Sink<unsigned> add) {
+  LivePhysRegs live(registers(block->getParent()));
+  live.addLiveOuts(*block);
+  for (MachineInstr &bundle : reverse(*block)) {
+    live.stepBackward(bundle);
+    for (MCPhysReg reg : live)
+      add(sink, reg);
+    add(sink, 0);
+  }
+}
+
+bool ml_instruction_is_inside_bundle(const MachineInstr *instruction) { return instruction->isInsideBundle(); }
 
 bool ml_block_is_entered_indirectly(MachineBasicBlock *block) {
   return block->hasAddressTaken() || block->isEHPad() || block->isInlineAsmBrIndirectTarget();
@@ -244,8 +265,8 @@ MemoryFacts ml_instruction_memory(MachineFunction *function, const MachineInstr 
   const MachineMemOperand &operand = *instruction->memoperands()[index];
   LocationSize size = operand.getSize();
   bool isSized = size.hasValue() && !size.isScalable();
-  return {placeOf(operand, function->getFrameInfo()), operand.isVolatile(), operand.isAtomic(),
-          operand.getValue(), operand.getOffset(), operand.getAddrSpace(),
+  return {placeOf(operand, function->getFrameInfo()), operand.isLoad(), operand.isStore(),
+          operand.isVolatile(), operand.isAtomic(), operand.getValue(), operand.getOffset(), operand.getAddrSpace(),
           isSized ? size.getValue().getFixedValue() : 0};
 }
 
@@ -350,6 +371,23 @@ const TargetRegisterClass *ml_class_named(MachineFunction *function, Text name) 
       return each;
   return nullptr;
 }
+
+Text ml_class_name(MachineFunction *function, const TargetRegisterClass *of) {
+  return text(registers(function).getRegClassName(of));
+}
+
+void ml_class_members(MachineFunction *function, const TargetRegisterClass *of, void *sink, Sink<unsigned> add) {
+  for (MCPhysReg reg : of->getRawAllocationOrder(*function))
+    add(sink, reg);
+}
+
+bool ml_class_contains(const TargetRegisterClass *of, unsigned reg) { return of->contains(reg); }
+
+bool ml_class_includes(const TargetRegisterClass *whole, const TargetRegisterClass *part) {
+  return whole->hasSubClassEq(part);
+}
+
+bool ml_class_is_allocatable(const TargetRegisterClass *of) { return of->isAllocatable(); }
 
 unsigned ml_virtual_count(MachineFunction *function) { return function->getRegInfo().getNumVirtRegs(); }
 

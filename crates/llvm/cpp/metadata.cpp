@@ -1,5 +1,6 @@
 // Metadata on instructions, and annotations in debug information.
 #include "bridge.h"
+#include "llvm/BinaryFormat/Dwarf.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/Module.h"
@@ -17,6 +18,12 @@ struct Datum {
 struct BitFieldNote {
   Text file, name, note;
   unsigned line;
+};
+
+struct Field {
+  Text file, name;
+  unsigned line;
+  bool isBitField;
 };
 
 static Datum datumOf(const Metadata *operand) {
@@ -55,6 +62,14 @@ void ml_metadata_bearers(BasicBlock *const *blocks, size_t count, Text kind, voi
     for (Instruction &instruction : *block)
       if (instruction.hasMetadata(number))
         add(sink, &instruction);
+}
+
+void ml_module_fields(Module *module, void *sink, Sink<Field> add) {
+  DebugInfoFinder finder;
+  finder.processModule(*module);
+  for (DIType *type : finder.types())
+    if (type->getTag() == dwarf::DW_TAG_member)
+      add(sink, {text(type->getFilename()), text(type->getName()), type->getLine(), type->isBitField()});
 }
 
 void ml_module_bit_field_notes(Module *module, void *sink, Sink<BitFieldNote> add) {

@@ -6,6 +6,7 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/Signals.h"
 #include "llvm/Target/RegisterTargetPassConfigCallback.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -13,6 +14,10 @@ using namespace llvm;
 
 using RunMachine = void (*)(const void *pass, const MachineContext *);
 using RunModule = void (*)(const void *pass, const ModuleContext *);
+
+struct PipelineFacts {
+  bool optimises, isWhole;
+};
 
 namespace {
 
@@ -89,6 +94,25 @@ struct RustLastPass : ModulePass {
   bool runOnModule(Module &) override { return false; }
 };
 
+// LLVM says nothing of a pass whose anchor never came. Only one that is in the pipeline has a resolver.
+struct Expectation : ModulePass {
+  static inline char ID;
+  Pass *expected;
+  std::string complaint;
+
+  Expectation(Pass *expected, Text complaint) : ModulePass(ID), expected(expected), complaint(complaint.ref()) {}
+
+  StringRef getPassName() const override { return "Check for a machine pass in Rust"; }
+
+  bool doInitialization(Module &module) override {
+    if (!expected->getResolver())
+      module.getContext().emitError(complaint);
+    return false;
+  }
+
+  bool runOnModule(Module &) override { return false; }
+};
+
 } // namespace
 
 extern "C" {
@@ -102,12 +126,28 @@ void ml_on_code_generation(void (*callback)(TargetMachine *, PassManagerBase *, 
 }
 
 // The anchor must run at most once in a pipeline, which then owns the new pass.
-bool ml_insert_machine_pass(TargetPassConfig *config, Text anchor, Text name, bool changesBlocks,
-                            const void *pass, RunMachine run) {
+Pass *ml_insert_machine_pass(TargetPassConfig *config, Text anchor, Text name, bool changesBlocks,
+                             const void *pass, RunMachine run) {
   const PassInfo *info = PassRegistry::getPassRegistry()->getPassInfo(anchor.ref());
-  if (info)
-    config->insertPass(info->getTypeInfo(), new RustMachinePass(name, changesBlocks, pass, run));
-  return info != nullptr;
+  Pass *made = info ? new RustMachinePass(name, changesBlocks, pass, run) : nullptr;
+  if (made)
+    config->insertPass(info->getTypeInfo(), made);
+  return made;
+}
+
+void ml_expect_machine_pass(PassManagerBase *passes, Pass *pass, Text complaint) {
+  passes->add(new Expectation(pass, complaint));
+}
+
+PipelineFacts ml_pipeline_facts(TargetPassConfig *config) {
+  return {config->getOptimizeRegAlloc(), !TargetPassConfig::hasLimitedCodeGenPipeline()};
+}
+
+// It removes unfinished output files. No destructor runs, since other threads may be compiling.
+[[noreturn]] void ml_stop() {
+  errs().flush();
+  sys::RunInterruptHandlers();
+  std::_Exit(1);
 }
 
 void ml_insert_first_module_pass(PassBuilder *builder, const void *pass, RunModule run) {

@@ -14,7 +14,6 @@ unsafe extern "C" {
     fn ml_local_is_promotable(local: LLVMValueRef) -> bool;
     fn ml_value_trailing_zeros(module: LLVMModuleRef, value: LLVMValueRef) -> u32;
     fn ml_function_set_pure(function: LLVMValueRef);
-    fn ml_memory_direction(instruction: Handle, index: u32) -> u8;
     fn ml_memory_clear_volatile(function: Handle, instruction: Handle, index: u32);
     fn ml_memory_add_unknown(function: Handle, instruction: Handle, address_space: u32);
     fn ml_instruction_forbid_merging(instruction: Handle);
@@ -24,10 +23,7 @@ unsafe extern "C" {
 impl<'a> Value<'a> {
     /// Of a pointer, or of a vector of them.
     pub fn address_space(self) -> Option<u32> {
-        let shape = match self.type_of().shape() {
-            Shape::Vector { element, .. } => element.shape(),
-            shape => shape,
-        };
+        let shape = self.type_of().lane_type().shape();
         if let Shape::Pointer { address_space } = shape { Some(address_space) } else { None }
     }
 
@@ -84,13 +80,6 @@ impl<'a> Instruction<'a> {
     fn memory_index(self, index: usize) -> u32 {
         assert!(index < self.facts().memory_operand_count as usize, "no such memory operand");
         index as u32
-    }
-
-    /// Whether it loads, and whether it stores, that item of its [`Self::memory`].
-    pub fn memory_direction(self, index: usize) -> (bool, bool) {
-        // SAFETY: the index is in range.
-        let bits = unsafe { ml_memory_direction(self.raw(), self.memory_index(index)) };
-        (bits & 1 != 0, bits & 2 != 0)
     }
 
     /// Of an item of its [`Self::memory`].

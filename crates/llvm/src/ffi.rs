@@ -58,6 +58,14 @@ pub struct FunctionFacts {
     pub is_outlined: bool,
     pub is_optimised: bool,
     pub callers_know_its_registers: bool,
+    pub frame_bytes: u64,
+}
+
+#[repr(C)]
+pub struct PipelineFacts {
+    pub optimises: bool,
+    /// No option such as `-stop-after` has cut it short.
+    pub is_whole: bool,
 }
 
 /// What kind of instruction one is.
@@ -69,20 +77,31 @@ pub struct InstructionFacts {
     pub(crate) memory_operand_count: u32,
     /// It emits no code: a label, or debug or unwind information.
     pub is_meta: bool,
+    /// It calls, directly or not.
     pub is_call: bool,
+    /// It is among the branches and returns that end a block.
     pub is_terminator: bool,
     /// Control never goes on to the next instruction.
     pub is_barrier: bool,
+    /// It jumps to an address in a register or in memory.
     pub is_indirect_branch: bool,
+    /// See [`Instruction::assembly`](crate::machine::Instruction::assembly).
     pub is_inline_assembly: bool,
+    /// It may load or store. A call does not count as such.
     pub touches_memory: bool,
+    /// It is part of the prologue.
     pub sets_up_frame: bool,
+    /// It is part of an epilogue.
     pub destroys_frame: bool,
     /// A tail call is both a call and a return.
     pub is_return: bool,
+    /// It picks a value by the block that control came from.
     pub is_phi: bool,
+    /// It is LLVM's `COPY`, which becomes a move or nothing.
     pub is_copy: bool,
+    /// It may read memory.
     pub may_load: bool,
+    /// It may write memory.
     pub may_store: bool,
     /// It has an effect that neither its operands nor its memory describe.
     pub has_side_effects: bool,
@@ -112,6 +131,8 @@ pub struct OperandFacts {
 #[repr(C)]
 pub struct MemoryFacts {
     pub place: u8,
+    pub loads: bool,
+    pub stores: bool,
     pub is_volatile: bool,
     pub is_atomic: bool,
     pub pointer: LLVMValueRef,
@@ -132,6 +153,12 @@ pub fn collect<Item>(call: impl FnOnce(Handle, Sink<Item>)) -> Vec<Item> {
     items
 }
 
+/// What a function of `cpp/` has complained of, if anything.
+pub fn outcome(call: impl FnOnce(Handle, Sink<u8>)) -> Result<(), String> {
+    let complaint = collect(call);
+    if complaint.is_empty() { Ok(()) } else { Err(String::from_utf8_lossy(&complaint).into()) }
+}
+
 pub type RunMachine = extern "C" fn(*const c_void, &MachineContext);
 pub type RunModule = extern "C" fn(*const c_void, &ModuleContext);
 
@@ -145,7 +172,10 @@ unsafe extern "C" {
         changes_blocks: bool,
         pass: *const c_void,
         run: RunMachine,
-    ) -> bool;
+    ) -> Handle;
+    pub fn ml_expect_machine_pass(passes: Handle, pass: Handle, complaint: Text);
+    pub fn ml_pipeline_facts(config: Handle) -> PipelineFacts;
+    pub fn ml_stop() -> !;
     pub fn ml_insert_first_module_pass(builder: Handle, pass: *const c_void, run: RunModule);
     pub fn ml_insert_last_module_pass(
         target: Handle,
@@ -154,7 +184,7 @@ unsafe extern "C" {
         run: RunModule,
     );
 
-    pub fn ml_module_error(module: LLVMModuleRef, message: Text);
+    pub fn ml_module_diagnose(module: LLVMModuleRef, message: Text, is_error: bool);
     pub fn ml_module_debug_flags(module: LLVMModuleRef) -> Text;
     pub fn ml_module_keep_only_line_tables(module: LLVMModuleRef);
     pub fn ml_value_fixed_address(
@@ -168,7 +198,8 @@ unsafe extern "C" {
     pub fn ml_global_has_final_definition(global: LLVMValueRef) -> bool;
 
     pub fn ml_function_facts(function: Handle) -> FunctionFacts;
-    pub fn ml_function_error(function: Handle, at: Handle, message: Text);
+    pub fn ml_function_diagnose(function: Handle, at: Handle, message: Text, is_error: bool);
+    pub fn ml_function_has_exact_flow(function: Handle) -> bool;
     pub fn ml_function_stop_verifying(function: Handle);
     pub fn ml_function_architecture(function: Handle) -> Text;
     pub fn ml_opcode_name(function: Handle, opcode: u32) -> Text;
@@ -182,6 +213,8 @@ unsafe extern "C" {
     pub fn ml_block_successors(block: Handle, sink: Handle, add: Sink<Handle>);
     pub fn ml_block_instructions(block: Handle, sink: Handle, add: Sink<Handle>);
     pub fn ml_block_live(block: Handle, at_end: bool, sink: Handle, add: Sink<u32>);
+    pub fn ml_block_liveness(block: Handle, sink: Handle, add: Sink<u32>);
+    pub fn ml_instruction_is_inside_bundle(instruction: Handle) -> bool;
     pub fn ml_block_is_entered_indirectly(block: Handle) -> bool;
     pub fn ml_function_frequencies(function: Handle, pass: Handle, sink: Handle, add: Sink<f64>);
     pub fn ml_block_add_behind(block: Handle) -> Handle;
@@ -217,6 +250,11 @@ unsafe extern "C" {
     pub fn ml_block_predecessors(block: Handle, sink: Handle, add: Sink<Handle>);
     pub fn ml_block_add_live_in(block: Handle, register: u32);
     pub fn ml_class_named(function: Handle, name: Text) -> Handle;
+    pub fn ml_class_name(function: Handle, class: Handle) -> Text;
+    pub fn ml_class_members(function: Handle, class: Handle, sink: Handle, add: Sink<u32>);
+    pub fn ml_class_contains(class: Handle, register: u32) -> bool;
+    pub fn ml_class_includes(whole: Handle, part: Handle) -> bool;
+    pub fn ml_class_is_allocatable(class: Handle) -> bool;
     pub fn ml_virtual_count(function: Handle) -> u32;
     pub fn ml_virtual_new(function: Handle, class: Handle) -> u32;
     pub fn ml_virtual_class(function: Handle, register: u32) -> Handle;

@@ -39,8 +39,5 @@ extern "C" fn run(
             blocks.filter_map(|&block| Block::new(block)).collect::<Vec<_>>(),
         )
     };
-    crate::plugin::without_unwinding(|| Ok(pass(&module, &blocks))).unwrap_or_else(|message| {
-        module.error(&message);
-        true
-    })
+    crate::plugin::contained(|| pass(&module, &blocks), |message| module.error(message))
 }

@@ -22,6 +22,14 @@ struct RawNote {
     line: u32,
 }
 
+#[repr(C)]
+struct RawField {
+    file: Text,
+    name: Text,
+    line: u32,
+    is_bit_field: bool,
+}
+
 #[allow(improper_ctypes, reason = "C++ only hands a sink's vector back to Rust")]
 unsafe extern "C" {
     fn ml_metadata_read(of: LLVMValueRef, kind: Text, sink: Handle, add: Sink<RawDatum>) -> bool;
@@ -34,21 +42,40 @@ unsafe extern "C" {
         add: Sink<LLVMValueRef>,
     );
     fn ml_module_bit_field_notes(module: LLVMModuleRef, sink: Handle, add: Sink<RawNote>);
+    fn ml_module_fields(module: LLVMModuleRef, sink: Handle, add: Sink<RawField>);
 }
 
 /// An operand of a metadata node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Datum<'a> {
+    /// Such as `!"high"`.
     Text(&'a str),
+    /// Such as `i32 3`, with its sign extended.
     Integer(i64),
 }
 
 /// The text of a `btf_decl_tag` attribute on a bit-field, where clang ignores `annotate`.
 pub struct BitFieldNote<'a> {
+    /// The file that declares the field.
     pub file: &'a str,
+    /// The line of its name.
     pub line: u32,
+    /// Its name.
     pub name: &'a str,
+    /// The attribute's text.
     pub note: &'a str,
+}
+
+/// A field of a struct, a class or a union, as debug information has it.
+pub struct Field<'a> {
+    /// The file that declares it.
+    pub file: &'a str,
+    /// The line of its name.
+    pub line: u32,
+    /// Its name.
+    pub name: &'a str,
+    /// It has a width in bits.
+    pub is_bit_field: bool,
 }
 
 impl<'a> Value<'a> {
@@ -73,6 +100,7 @@ impl<'a> Value<'a> {
 
     /// The kind must be none whose nodes LLVM reads itself.
     pub fn set_metadata(self, kind: &str, data: &[Datum]) {
+        assert!(!["dbg", "DIAssignID"].contains(&kind), "LLVM would read the node at once");
         let raw = |datum: &Datum| match *datum {
             Datum::Text(text) => RawDatum { kind: TEXT, number: 0, words: text.into() },
             Datum::Integer(number) => RawDatum { kind: INTEGER, number, words: "".into() },
@@ -96,7 +124,20 @@ pub fn bearers<'a>(blocks: &[Block<'a>], kind: &str) -> Vec<Value<'a>> {
 }
 
 impl Module {
-    /// Empty without debug information.
+    /// Those of each type that its debug information defines.
+    pub fn fields(&self) -> Vec<Field<'_>> {
+        // SAFETY: the module is alive, and metadata lasts as long as its context.
+        unsafe {
+            let all = ffi::collect(|sink, add| ml_module_fields(self.raw(), sink, add));
+            let field = |RawField { file, name, line, is_bit_field }| {
+                let [file, name] = [file, name].map(|text| text.as_str());
+                Field { file, line, name, is_bit_field }
+            };
+            all.into_iter().map(field).collect()
+        }
+    }
+
+    /// The notes on all bit-fields. Empty without debug information.
     pub fn bit_field_notes(&self) -> Vec<BitFieldNote<'_>> {
         // SAFETY: the module is alive, and metadata lasts as long as its context.
         unsafe {

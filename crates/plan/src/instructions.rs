@@ -1,6 +1,6 @@
 //! Custom instructions: how each is encoded, and what its C function does.
 
-use memloom_records::instructions::{Access, Declared, Memory};
+use memloom_records::instructions::{Declared, Memory};
 use memloom_riscv::Isa;
 use serde::{Deserialize, Serialize};
 
@@ -40,15 +40,6 @@ pub struct Instruction {
     pub isa: Isa,
 }
 
-impl Instruction {
-    /// If it takes an address and returns what a load would, or takes an address and a value and
-    /// stores that as a store would. The value may be wider than the access.
-    pub fn plain_access(&self) -> Option<Access> {
-        let Memory::At(access) = self.declared.memory else { return None };
-        self.meaning.is_plain_access.then_some(access)
-    }
-}
-
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Meaning {
     pub symbol: String,
@@ -57,6 +48,7 @@ pub struct Meaning {
     /// With `At`, the address is the first parameter that is a pointer.
     pub memory: Memory,
     pub has_state: bool,
+    /// It does what an ordinary load or store does. The value may be wider than the access.
     pub is_plain_access: bool,
     pub may_use_floating_point: bool,
     /// What to look for in a program, or why the instruction is never fused.

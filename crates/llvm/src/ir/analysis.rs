@@ -34,9 +34,13 @@ pub struct Aliases<'a> {
 
 /// For `-Rpass=PASS` or `-Rpass-missed=PASS`, and for optimisation records.
 pub struct Remark<'text> {
+    /// The name that those options match.
     pub pass: &'static CStr,
+    /// The kind of remark, in optimisation records.
     pub name: &'text str,
+    /// It says what the pass could not do.
     pub is_missed: bool,
+    /// For the user.
     pub message: &'text str,
 }
 
@@ -57,6 +61,7 @@ impl Module {
 }
 
 impl<'a> Aliases<'a> {
+    /// The function that it is of.
     pub fn function(&self) -> Function<'a> {
         self.function
     }
@@ -141,48 +146,7 @@ impl<'a> Value<'a> {
             .then(|| unsafe { c::LLVMGetICmpPredicate(self.0) })
     }
 
-    /// Says what an argument points to, as inline assembly needs for an operand in memory.
-    pub fn set_element_type(self, argument: usize, of: Type<'a>) {
-        assert!(self.arguments()[argument].type_of().is_pointer(), "not a pointer");
-        let name = "elementtype";
-        // SAFETY: it is a call with that argument, and LLVM knows the attribute as one of a type.
-        unsafe {
-            let kind = c::LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len());
-            let attribute = c::LLVMCreateTypeAttribute(of.context(), kind, of.0);
-            c::LLVMAddCallSiteAttribute(self.0, argument as u32 + 1, attribute);
-        }
-    }
-
-    /// A call's own attribute, such as [`Self::set_call_text`] gives it.
-    pub fn call_text(self, name: &str) -> Option<String> {
-        let (index, mut length) = (llvm_sys::LLVMAttributeFunctionIndex, 0);
-        // SAFETY: only a call is asked, LLVM only reads the name, and the text is copied at once.
-        unsafe {
-            let (start, count) = (name.as_ptr().cast(), name.len() as u32);
-            let found = self
-                .is_call()
-                .then(|| c::LLVMGetCallSiteStringAttribute(self.0, index, start, count));
-            let data = c::LLVMGetStringAttributeValue(super::present(found?)?, &mut length);
-            Some(Text { data: data.cast(), length: length as usize }.as_str().to_owned())
-        }
-    }
-
-    pub fn set_call_text(self, name: &str, text: &str) {
-        assert!(self.is_call(), "not a call");
-        let [name, text] = [name, text].map(|each| (each.as_ptr().cast(), each.len() as u32));
-        // SAFETY: it is a call, and LLVM copies both texts.
-        unsafe {
-            let attribute = c::LLVMCreateStringAttribute(
-                self.type_of().context(),
-                name.0,
-                name.1,
-                text.0,
-                text.1,
-            );
-            c::LLVMAddCallSiteAttribute(self.0, llvm_sys::LLVMAttributeFunctionIndex, attribute);
-        }
-    }
-
+    /// Reports a remark at its source line, if the user has asked for those of that pass.
     pub fn remark(self, remark: Remark) {
         let Remark { pass, name, is_missed, message } = remark;
         // SAFETY: it is in a function, the pass's name is static, and LLVM is done with the other

@@ -10,6 +10,7 @@ unsafe extern "C" {
     fn ml_block_first_place(block: LLVMBasicBlockRef) -> LLVMValueRef;
 }
 
+/// A basic block.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Block<'a>(pub(crate) LLVMBasicBlockRef, PhantomData<&'a ()>);
 
@@ -20,6 +21,7 @@ impl<'a> Block<'a> {
         present(block).map(|block| Self(block, PhantomData))
     }
 
+    /// The function that it is in.
     pub fn function(self) -> Function<'a> {
         // SAFETY: the block is in a function.
         unsafe { Function::new(c::LLVMGetBasicBlockParent(self.0)) }
@@ -38,11 +40,13 @@ impl<'a> Block<'a> {
         unsafe { Value::new(ml_block_first_place(self.0)) }
     }
 
+    /// Its last instruction, unless it is unfinished.
     pub fn terminator(self) -> Option<Value<'a>> {
         // SAFETY: the block is alive.
         unsafe { Value::new(c::LLVMGetBasicBlockTerminator(self.0)) }
     }
 
+    /// The blocks that it may jump to, one for each edge.
     pub fn successors(self) -> Vec<Self> {
         let Some(last) = self.terminator() else { return Vec::new() };
         // SAFETY: a terminator is asked only for the successors that it has.

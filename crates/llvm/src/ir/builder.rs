@@ -2,28 +2,33 @@
 //!
 //! Operands that LLVM would crash on are a panic here. Other mistakes are for [`Module::verify`].
 
+use super::instruction::ml_instruction_location_or_default;
 use super::{Block, Function, Module, Opcode, Predicate, Shape, Type, Value};
 use llvm_sys::core as c;
-use llvm_sys::prelude::{LLVMBuilderRef, LLVMMetadataRef, LLVMValueRef};
+use llvm_sys::prelude::{LLVMBuilderRef, LLVMValueRef};
 use std::ffi::c_char;
 
 unsafe extern "C" {
-    fn ml_instruction_location_or_default(instruction: LLVMValueRef) -> LLVMMetadataRef;
     fn ml_build_atomic_result(builder: LLVMBuilderRef, update: LLVMValueRef) -> LLVMValueRef;
 }
 
 const UNNAMED: *const c_char = c"".as_ptr();
 
+/// Adds instructions at one place. It comes from [`Module::build_before`] and its fellows.
 pub struct Builder<'a> {
     pub(crate) raw: LLVMBuilderRef,
+    /// The module that it adds to.
     pub module: &'a Module,
 }
 
 /// As in LLVM's `asm` expression.
 #[derive(Clone, Copy)]
 pub struct InlineAssembly<'text> {
+    /// With `$0`, `$1` and so on for the operands.
     pub text: &'text str,
+    /// Such as `=r,r,~{memory}`.
     pub constraints: &'text str,
+    /// It stays even if nothing uses its result.
     pub has_side_effects: bool,
 }
 
@@ -52,6 +57,26 @@ impl Module {
     }
 }
 
+/// By the kinds of the types alone. LLVM folds a cast of a constant before any verifier sees it.
+fn can_cast(opcode: Opcode, from: Type, to: Type) -> bool {
+    use {Opcode::*, Shape::*};
+    let lanes = |of: Type| if let Vector { length, .. } = of.shape() { length } else { 0 };
+    let opcodes: &[Opcode] = match (from.lane_type().shape(), to.lane_type().shape()) {
+        _ if from == to => return true,
+        (Integer { .. } | Float, Integer { .. } | Float) if opcode == LLVMBitCast => return true,
+        (Integer { bits }, Integer { bits: fewer }) if fewer < bits => &[LLVMTrunc],
+        (Integer { .. }, Integer { .. }) => &[LLVMZExt, LLVMSExt],
+        (Integer { .. }, Float) => &[LLVMUIToFP, LLVMSIToFP],
+        (Integer { .. }, Pointer { .. }) => &[LLVMIntToPtr],
+        (Float, Integer { .. }) => &[LLVMFPToUI, LLVMFPToSI],
+        (Float, Float) => &[LLVMFPTrunc, LLVMFPExt],
+        (Pointer { .. }, Integer { .. }) => &[LLVMPtrToInt],
+        (Pointer { .. }, Pointer { .. }) => &[LLVMAddrSpaceCast],
+        _ => &[],
+    };
+    opcodes.contains(&opcode) && lanes(from) == lanes(to)
+}
+
 impl Drop for Builder<'_> {
     fn drop(&mut self) {
         // SAFETY: nothing else has the builder.
@@ -74,26 +99,39 @@ impl<'a> Builder<'a> {
     pub fn binary(&self, opcode: Opcode, left: Value<'a>, right: Value<'a>) -> Value<'a> {
         let binary = Opcode::LLVMAdd as u32..=Opcode::LLVMXor as u32;
         assert!(binary.contains(&(opcode as u32)) && left.type_of() == right.type_of());
-        // SAFETY: the opcode takes two operands of one type.
+        use Opcode::{LLVMFAdd, LLVMFDiv, LLVMFMul, LLVMFRem, LLVMFSub};
+        let fits = match left.type_of().lane_type().shape() {
+            shape if [LLVMFAdd, LLVMFSub, LLVMFMul, LLVMFDiv, LLVMFRem].contains(&opcode) => {
+                shape == Shape::Float
+            }
+            shape => matches!(shape, Shape::Integer { .. }),
+        };
+        assert!(fits, "{opcode:?} is not for this type");
+        // SAFETY: the opcode takes two operands of this type.
         unsafe { Value::of(c::LLVMBuildBinOp(self.raw, opcode, left.0, right.0, UNNAMED)) }
     }
 
+    /// Of integers or pointers.
     pub fn compare(&self, predicate: Predicate, left: Value<'a>, right: Value<'a>) -> Value<'a> {
         assert!(left.type_of() == right.type_of(), "the types differ");
-        // SAFETY: the operands are of one type.
+        let lane = left.type_of().lane_type();
+        assert!(lane.is_pointer() || lane.integer_bits().is_some(), "not integers or pointers");
+        // SAFETY: the operands are of one type that can be compared.
         unsafe { Value::of(c::LLVMBuildICmp(self.raw, predicate, left.0, right.0, UNNAMED)) }
     }
 
+    /// One of two values, without a branch.
     pub fn select(&self, condition: Value<'a>, yes: Value<'a>, no: Value<'a>) -> Value<'a> {
         assert!(yes.type_of() == no.type_of(), "the types differ");
+        assert!(condition.type_of().lane_type().integer_bits() == Some(1), "not a condition");
         // SAFETY: the choices are of one type.
         unsafe { Value::of(c::LLVMBuildSelect(self.raw, condition.0, yes.0, no.0, UNNAMED)) }
     }
 
+    /// Any of LLVM's conversions.
     pub fn cast(&self, opcode: Opcode, value: Value<'a>, to: Type<'a>) -> Value<'a> {
-        let casts = Opcode::LLVMTrunc as u32..=Opcode::LLVMBitCast as u32;
-        assert!(casts.contains(&(opcode as u32)) || opcode == Opcode::LLVMAddrSpaceCast);
-        // SAFETY: the opcode is a cast.
+        assert!(can_cast(opcode, value.type_of(), to), "{opcode:?} is not for these types");
+        // SAFETY: the opcode is a cast between types of these kinds.
         unsafe { Value::of(c::LLVMBuildCast(self.raw, opcode, value.0, to.0, UNNAMED)) }
     }
 
@@ -127,6 +165,7 @@ impl<'a> Builder<'a> {
         unsafe { Value::of(c::LLVMBuildAlloca(self.raw, of.0, UNNAMED)) }
     }
 
+    /// The alignment is in bytes.
     pub fn load(&self, of: Type<'a>, pointer: Value<'a>, alignment: u32) -> Value<'a> {
         assert!(of.is_sized() && pointer.type_of().is_pointer() && alignment.is_power_of_two());
         // SAFETY: the operands are as a load needs them.
@@ -137,6 +176,7 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// The alignment is in bytes.
     pub fn store(&self, value: Value<'a>, pointer: Value<'a>, alignment: u32) -> Value<'a> {
         assert!(value.type_of().is_sized() && pointer.type_of().is_pointer());
         assert!(alignment.is_power_of_two(), "not an alignment");
@@ -231,6 +271,7 @@ impl<'a> Builder<'a> {
         call
     }
 
+    /// Calls a pointer, with the C convention.
     pub fn call_through(
         &self,
         signature: Type<'a>,
@@ -247,6 +288,7 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// Calls inline assembly.
     pub fn assembly(
         &self,
         assembly: InlineAssembly,
@@ -273,17 +315,20 @@ impl<'a> Builder<'a> {
         self.call_through(signature, callee, arguments)
     }
 
+    /// Ends the block with an unconditional branch.
     pub fn jump(&self, to: Block<'a>) -> Value<'a> {
         // SAFETY: the block is alive.
         unsafe { Value::of(c::LLVMBuildBr(self.raw, to.0)) }
     }
 
+    /// Ends the block with a conditional branch.
     pub fn branch(&self, condition: Value<'a>, yes: Block<'a>, no: Block<'a>) -> Value<'a> {
         assert!(condition.type_of().integer_bits() == Some(1), "not a condition");
         // SAFETY: the blocks are alive, and the condition is one bit.
         unsafe { Value::of(c::LLVMBuildCondBr(self.raw, condition.0, yes.0, no.0)) }
     }
 
+    /// Ends the block with a return.
     pub fn give_back(&self, result: Option<Value<'a>>) -> Value<'a> {
         // SAFETY: any result is alive.
         unsafe {

@@ -1,8 +1,8 @@
 //! What a call may do, what it passes in memory, and inlining.
 
+use super::attributes::attribute_kind;
 use super::{Block, Function, Kind, Module, Opcode, Type, Value, instruction, present};
 use crate::ffi::{ModuleContext, Text};
-use llvm_sys::LLVMAttributeFunctionIndex;
 use llvm_sys::core as c;
 use llvm_sys::prelude::{LLVMBasicBlockRef, LLVMValueRef};
 
@@ -10,13 +10,6 @@ unsafe extern "C" {
     fn ml_module_inline_calls(context: &ModuleContext, callee: LLVMValueRef);
     fn ml_call_reaches_memory(call: LLVMValueRef) -> bool;
     fn ml_invoke_split_normal_edge(invoke: LLVMValueRef) -> LLVMBasicBlockRef;
-}
-
-pub(super) fn attribute_kind(name: &str) -> u32 {
-    // SAFETY: LLVM only reads the name.
-    let kind = unsafe { c::LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()) };
-    assert!(kind != 0, "LLVM has no attribute `{name}`");
-    kind
 }
 
 impl Module {
@@ -38,13 +31,14 @@ impl Module {
 }
 
 impl<'a> Function<'a> {
+    /// Whether it is one of LLVM's own, whose names start with `llvm.`.
     pub fn is_intrinsic(self) -> bool {
         self.0.name().starts_with("llvm.")
     }
 
+    /// LLVM's number for its [convention](Self::convention).
     pub fn calling_convention(self) -> u32 {
-        // SAFETY: this is a live function.
-        unsafe { c::LLVMGetFunctionCallConv(self.0.0) }
+        self.convention().0
     }
 
     /// Whether the dynamic linker calls it to choose among the versions of another.
@@ -55,13 +49,12 @@ impl<'a> Function<'a> {
 
     /// The parameters that point to a copy made by the call, with the types of the copies.
     pub fn copied_parameters(self) -> Vec<(Value<'a>, Type<'a>)> {
-        let parameters = (0..).map_while(|index| self.parameter(index));
         // SAFETY: this is a live function, and the attribute is one that holds a type.
         let copied = |(parameter, number)| unsafe {
             let found = c::LLVMGetEnumAttributeAtIndex(self.0.0, number, attribute_kind("byval"));
             Some((parameter, Type::of(c::LLVMGetTypeAttributeValue(present(found)?))))
         };
-        parameters.zip(1..).filter_map(copied).collect()
+        self.parameters().zip(1..).filter_map(copied).collect()
     }
 }
 
@@ -88,21 +81,6 @@ impl<'a> Value<'a> {
     pub fn call_reaches_memory(self) -> bool {
         // SAFETY: only a call is asked.
         self.is_call() && unsafe { ml_call_reaches_memory(self.0) }
-    }
-
-    /// Whether it is a call that has the attribute, itself or through its callee.
-    pub fn has_call_attribute(self, name: &str) -> bool {
-        let (index, kind) = (LLVMAttributeFunctionIndex, attribute_kind(name));
-        // SAFETY: only a call is asked.
-        self.is_call() && unsafe { !c::LLVMGetCallSiteEnumAttribute(self.0, index, kind).is_null() }
-            || self.called_function().is_some_and(|callee| callee.has_attribute(name))
-    }
-
-    pub fn remove_call_attribute(self, name: &str) {
-        assert!(self.is_call(), "not a call");
-        let (index, kind) = (LLVMAttributeFunctionIndex, attribute_kind(name));
-        // SAFETY: it is a call.
-        unsafe { c::LLVMRemoveCallSiteEnumAttribute(self.0, index, kind) }
     }
 
     /// The arguments that point to what a call copies for its callee, with the types of that.

@@ -22,6 +22,7 @@ unsafe extern "C" {
 
 /// What a `getelementptr` adds to its pointer, in bytes.
 pub struct Offset<'a> {
+    /// The part that is known now.
     pub constant: i64,
     /// Signed indices, each with its factor.
     pub terms: Vec<(Value<'a>, i64)>,
@@ -74,26 +75,22 @@ impl Function<'_> {
     pub fn forbid_speculation_through(self, parameter: usize) {
         assert!(self.parameter(parameter).is_some(), "no such parameter");
         for name in ["dereferenceable", "dereferenceable_or_null"] {
-            // SAFETY: this is a live function with that parameter, and LLVM only reads the name.
-            unsafe {
-                let kind = c::LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len());
-                c::LLVMRemoveEnumAttributeAtIndex(self.0.0, parameter as u32 + 1, kind);
-            }
+            let (number, kind) = (parameter as u32 + 1, super::attributes::attribute_kind(name));
+            // SAFETY: this is a live function with that parameter.
+            unsafe { c::LLVMRemoveEnumAttributeAtIndex(self.0.0, number, kind) }
         }
     }
 
+    /// Whether its [convention](Self::convention) is the target's usual one.
     pub fn has_c_calling_convention(self) -> bool {
-        // SAFETY: this is a live function.
-        unsafe {
-            c::LLVMGetFunctionCallConv(self.0.0) == llvm_sys::LLVMCallConv::LLVMCCallConv as u32
-        }
+        self.convention() == super::Convention::C
     }
 }
 
 impl Symbol<'_> {
     /// Keeps it from other executables and shared libraries.
     pub fn hide(self) {
-        if !matches!(self.linkage(), super::Linkage::Internal | super::Linkage::Private) {
+        if !self.is_local() {
             // SAFETY: the symbol is alive, and not local.
             unsafe {
                 c::LLVMSetVisibility(self.0.0, llvm_sys::LLVMVisibility::LLVMHiddenVisibility)
@@ -103,6 +100,7 @@ impl Symbol<'_> {
 }
 
 impl<'a> Builder<'a> {
+    /// Ends the block with a jump by an integer's value.
     pub fn switch(&self, on: Value<'a>, cases: &[(u64, Block<'a>)], otherwise: Block<'a>) {
         assert!(on.type_of().integer_bits().is_some(), "not an integer");
         // SAFETY: the blocks are alive, and each case is a constant of the integer's type.

@@ -27,6 +27,7 @@ unsafe extern "C" {
     fn ml_call_inline(call: LLVMValueRef, callee: LLVMValueRef) -> bool;
 }
 
+/// A natural loop, from [`Function::loops`].
 pub struct Loop<'a> {
     /// With those of the loops inside it. The header comes first.
     pub blocks: Vec<Block<'a>>,

@@ -1,10 +1,10 @@
 //! Functions and global variables.
 
 use super::{Block, Module, Type, Value, c_string, present};
-use crate::ffi::{self, ModuleContext, Text};
+use crate::ffi::{self, ModuleContext};
+use llvm_sys::LLVMLinkage;
 use llvm_sys::core as c;
 use llvm_sys::prelude::LLVMValueRef;
-use llvm_sys::{LLVMAttributeFunctionIndex, LLVMLinkage};
 use std::ffi::CStr;
 use std::iter::successors;
 
@@ -18,20 +18,25 @@ unsafe extern "C" {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Symbol<'a>(pub(crate) Value<'a>);
 
+/// A global variable, or a declaration of one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Global<'a>(pub(crate) Value<'a>);
 
+/// A function, or a declaration of one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Function<'a>(pub(crate) Value<'a>);
 
+/// Which files see a symbol, and which definition they get.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Linkage {
+    /// Every file sees it.
     External,
     /// A copy for the optimiser of what another file defines.
     AvailableExternally,
     /// Of several definitions, the link takes one.
     Weak,
+    /// Only this file sees it, as with C's `static`.
     Internal,
     /// Internal, and without an entry in the symbol table.
     Private,
@@ -40,10 +45,12 @@ pub enum Linkage {
 }
 
 impl<'a> Symbol<'a> {
+    /// Its address.
     pub fn value(self) -> Value<'a> {
         self.0
     }
 
+    /// Mangled, if it comes from C++.
     pub fn name(self) -> String {
         self.0.name()
     }
@@ -54,14 +61,21 @@ impl<'a> Symbol<'a> {
         unsafe { c::LLVMSetValueName2(self.0.0, name.as_ptr().cast(), name.len()) }
     }
 
+    /// Whether another file must define it.
     pub fn is_declaration(self) -> bool {
         // SAFETY: the symbol is alive.
         unsafe { c::LLVMIsDeclaration(self.0.0) != 0 }
     }
 
+    /// All kinds that the link may replace count as [`Linkage::Weak`].
     pub fn linkage(self) -> Linkage {
         // SAFETY: the symbol is alive, and C++ returns one of the listed values.
         unsafe { ml_symbol_linkage(self.0.0) }
+    }
+
+    /// Whether no other file can name it.
+    pub fn is_local(self) -> bool {
+        matches!(self.linkage(), Linkage::Internal | Linkage::Private)
     }
 
     /// It also leaves any group, and gets the default visibility.
@@ -85,6 +99,7 @@ impl<'a> Symbol<'a> {
 }
 
 impl<'a> Global<'a> {
+    /// Its address.
     pub fn value(self) -> Value<'a> {
         self.0
     }
@@ -104,14 +119,17 @@ impl<'a> Global<'a> {
         !self.is_declaration() && !self.is_thread_local()
     }
 
+    /// For its name and its linkage.
     pub fn symbol(self) -> Symbol<'a> {
         Symbol(self.0)
     }
 
+    /// Whether another file must define it.
     pub fn is_declaration(self) -> bool {
         self.symbol().is_declaration()
     }
 
+    /// Whether each thread has its own.
     pub fn is_thread_local(self) -> bool {
         // SAFETY: this is a live global variable.
         unsafe { c::LLVMIsThreadLocal(self.raw()) != 0 }
@@ -124,27 +142,32 @@ impl<'a> Global<'a> {
         unsafe { c::LLVMSetThreadLocalMode(self.raw(), mode) }
     }
 
+    /// The type of what it holds.
     pub fn value_type(self) -> Type<'a> {
         // SAFETY: this is a live global variable, and types last as long as their context.
         unsafe { Type::of(c::LLVMGlobalGetValueType(self.raw())) }
     }
 
+    /// `None` for a declaration.
     pub fn initial_value(self) -> Option<Value<'a>> {
         // SAFETY: this is a live global variable.
         unsafe { Value::new(c::LLVMGetInitializer(self.raw())) }
     }
 
+    /// Defines it, with a constant of its type.
     pub fn set_initial_value(self, value: Value<'a>) {
         assert!(value.is_constant() && value.type_of() == self.value_type(), "it does not fit");
         // SAFETY: this is a live global variable, and the value is a constant of its type.
         unsafe { c::LLVMSetInitializer(self.raw(), value.0) }
     }
 
+    /// Whether nothing may write it.
     pub fn is_constant(self) -> bool {
         // SAFETY: this is a live global variable.
         unsafe { c::LLVMIsGlobalConstant(self.raw()) != 0 }
     }
 
+    /// The section that it asks for, if any.
     pub fn section(self) -> Option<String> {
         // SAFETY: this is a live global variable, and the name is null or copied at once.
         let name = unsafe {
@@ -193,16 +216,23 @@ impl<'a> Function<'a> {
         unsafe { ffi::ml_value_fixed_address(self.0.0, pointer.0, &mut address) }.then_some(address)
     }
 
+    /// Its address.
     pub fn value(self) -> Value<'a> {
         self.0
     }
 
+    /// Counted from zero.
     pub fn parameter(self, index: usize) -> Option<Value<'a>> {
         // SAFETY: this is a live function, and it is asked only for a parameter that it has.
         unsafe {
             let exists = index < c::LLVMCountParams(self.0.0) as usize;
             Value::new(exists.then(|| c::LLVMGetParam(self.0.0, index as u32))?)
         }
+    }
+
+    /// In their order.
+    pub fn parameters(self) -> impl Iterator<Item = Value<'a>> {
+        (0..).map_while(move |index| self.parameter(index))
     }
 
     /// Runs `inspect` on the module that the function is in.
@@ -215,89 +245,23 @@ impl<'a> Function<'a> {
         })
     }
 
-    pub fn has_attribute(self, name: &str) -> bool {
-        // SAFETY: this is a live function, and LLVM only reads the name.
-        unsafe {
-            let kind = c::LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len());
-            kind != 0
-                && !c::LLVMGetEnumAttributeAtIndex(self.0.0, LLVMAttributeFunctionIndex, kind)
-                    .is_null()
-        }
-    }
-
-    /// One without a value. An unknown name does nothing.
-    pub fn add_attribute(self, name: &str) {
-        // SAFETY: this is a live function, LLVM only reads the name, and the kind is one it knows.
-        unsafe {
-            let kind = c::LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len());
-            if kind != 0 {
-                let attribute = c::LLVMCreateEnumAttribute(
-                    c::LLVMGetTypeContext(c::LLVMTypeOf(self.0.0)),
-                    kind,
-                    0,
-                );
-                c::LLVMAddAttributeAtIndex(self.0.0, LLVMAttributeFunctionIndex, attribute);
-            }
-        }
-    }
-
-    pub fn text_attribute(self, name: &str) -> Option<String> {
-        // SAFETY: this is a live function, LLVM only reads the name, and the text is copied at once.
-        unsafe {
-            let (index, mut length) = (LLVMAttributeFunctionIndex, 0);
-            let found = c::LLVMGetStringAttributeAtIndex(
-                self.0.0,
-                index,
-                name.as_ptr().cast(),
-                name.len() as u32,
-            );
-            let data =
-                (!found.is_null()).then(|| c::LLVMGetStringAttributeValue(found, &mut length))?;
-            Some(Text { data: data.cast(), length: length as usize }.as_str().to_owned())
-        }
-    }
-
-    pub fn set_text_attribute(self, name: &str, text: &str) {
-        let [name, text] = [name, text].map(|each| (each.as_ptr().cast(), each.len() as u32));
-        // SAFETY: this is a live function, and LLVM copies both texts.
-        unsafe {
-            let context = c::LLVMGetTypeContext(c::LLVMTypeOf(self.0.0));
-            let attribute = c::LLVMCreateStringAttribute(context, name.0, name.1, text.0, text.1);
-            c::LLVMAddAttributeAtIndex(self.0.0, LLVMAttributeFunctionIndex, attribute);
-        }
-    }
-
+    /// Whether it takes further arguments, as `printf` does.
     pub fn is_variadic(self) -> bool {
         // SAFETY: this is a live function, so its value type is a function type.
         unsafe { c::LLVMIsFunctionVarArg(c::LLVMGlobalGetValueType(self.0.0)) != 0 }
     }
 
-    pub fn remove_attribute(self, name: &str) {
-        // SAFETY: this is a live function, and LLVM only reads the name.
-        unsafe {
-            let kind = c::LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len());
-            if kind == 0 {
-                let (text, length) = (name.as_ptr().cast(), name.len() as u32);
-                c::LLVMRemoveStringAttributeAtIndex(
-                    self.0.0,
-                    LLVMAttributeFunctionIndex,
-                    text,
-                    length,
-                );
-            } else {
-                c::LLVMRemoveEnumAttributeAtIndex(self.0.0, LLVMAttributeFunctionIndex, kind);
-            }
-        }
-    }
-
+    /// For its name and its linkage.
     pub fn symbol(self) -> Symbol<'a> {
         Symbol(self.0)
     }
 
+    /// Whether it has no body.
     pub fn is_declaration(self) -> bool {
         self.symbol().is_declaration()
     }
 
+    /// Its type. See [`Type::parts`].
     pub fn signature(self) -> Type<'a> {
         // SAFETY: this is a live function, and types last as long as their context.
         unsafe { Type::of(c::LLVMGlobalGetValueType(self.0.0)) }

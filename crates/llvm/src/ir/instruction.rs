@@ -2,9 +2,8 @@
 
 use super::{AtomicOperation, Block, Opcode, Ordering, Type, Value, present};
 use crate::ffi::{self, Handle, Sink, Text};
-use llvm_sys::LLVMAttributeFunctionIndex;
 use llvm_sys::core as c;
-use llvm_sys::prelude::{LLVMBasicBlockRef, LLVMValueRef};
+use llvm_sys::prelude::{LLVMBasicBlockRef, LLVMMetadataRef, LLVMValueRef};
 use std::cell::RefCell;
 
 #[repr(C)]
@@ -20,7 +19,8 @@ struct RawLocation {
 #[allow(improper_ctypes, reason = "C++ only hands a sink's vector back to Rust")]
 unsafe extern "C" {
     fn ml_instruction_diagnose(at: LLVMValueRef, message: Text, is_error: bool);
-    fn ml_instruction_locations(of: LLVMValueRef, sink: Handle, add: Sink<RawLocation>);
+    pub(super) fn ml_instruction_location_or_default(instruction: LLVMValueRef) -> LLVMMetadataRef;
+    fn ml_locations(innermost: LLVMMetadataRef, sink: Handle, add: Sink<RawLocation>);
     fn ml_instruction_detach(instruction: LLVMValueRef);
     fn ml_instruction_free(instruction: LLVMValueRef);
     fn ml_block_split(at: LLVMValueRef) -> LLVMBasicBlockRef;
@@ -31,11 +31,38 @@ unsafe extern "C" {
 pub struct Location<'a> {
     /// Where the compiler ran.
     pub working_directory: &'a str,
+    /// What `file` is relative to.
     pub directory: &'a str,
+    /// As the compiler was given it, or found it.
     pub file: &'a str,
+    /// As the source spells it.
     pub function: &'a str,
+    /// From 1. Zero stands for no line.
     pub line: u32,
+    /// From 1. Zero stands for no column.
     pub column: u32,
+}
+
+impl Location<'_> {
+    /// A location of LLVM's, and those that it was inlined at.
+    ///
+    /// # Safety
+    /// It must be null, or a location whose context outlives the result.
+    pub(crate) unsafe fn chain(innermost: LLVMMetadataRef) -> Vec<Self> {
+        // SAFETY: the caller vouches for the location, and so for its texts.
+        unsafe {
+            let location = |raw: RawLocation| Self {
+                working_directory: raw.working_directory.as_str(),
+                directory: raw.directory.as_str(),
+                file: raw.file.as_str(),
+                function: raw.function.as_str(),
+                line: raw.line,
+                column: raw.column,
+            };
+            let all = ffi::collect(|sink, add| ml_locations(innermost, sink, add));
+            all.into_iter().map(location).collect()
+        }
+    }
 }
 
 thread_local! {
@@ -48,6 +75,12 @@ pub(crate) fn free_erased() {
         // SAFETY: it is in no block, has neither users nor operands, and was listed once.
         unsafe { ml_instruction_free(instruction) }
     }
+}
+
+/// For when LLVM may still point to them. Freeing them after a later pass could be too late for their
+/// context.
+pub(crate) fn leak_erased() {
+    ERASED.take();
 }
 
 impl<'a> Value<'a> {
@@ -77,11 +110,13 @@ impl<'a> Value<'a> {
         self.is_any(&[Opcode::LLVMCall, Opcode::LLVMInvoke, Opcode::LLVMCallBr])
     }
 
+    /// The instruction behind it in its block.
     pub fn next(self) -> Option<Self> {
         // SAFETY: it is an instruction in a block.
         self.block().and_then(|_| unsafe { Self::new(c::LLVMGetNextInstruction(self.0)) })
     }
 
+    /// The instruction before it in its block.
     pub fn previous(self) -> Option<Self> {
         // SAFETY: it is an instruction in a block.
         self.block().and_then(|_| unsafe { Self::new(c::LLVMGetPreviousInstruction(self.0)) })
@@ -91,18 +126,7 @@ impl<'a> Value<'a> {
     /// gets line zero of its function.
     pub fn locations(self) -> Vec<Location<'a>> {
         // SAFETY: it is an instruction, and metadata lasts as long as its context.
-        unsafe {
-            let all = ffi::collect(|sink, add| ml_instruction_locations(self.placed(), sink, add));
-            let location = |raw: RawLocation| Location {
-                working_directory: raw.working_directory.as_str(),
-                directory: raw.directory.as_str(),
-                file: raw.file.as_str(),
-                function: raw.function.as_str(),
-                line: raw.line,
-                column: raw.column,
-            };
-            all.into_iter().map(location).collect()
-        }
+        unsafe { Location::chain(ml_instruction_location_or_default(self.placed())) }
     }
 
     /// Reports a compile error at its source line. The pass goes on.
@@ -111,6 +135,7 @@ impl<'a> Value<'a> {
         unsafe { ml_instruction_diagnose(self.placed(), message.into(), true) }
     }
 
+    /// Reports a warning at its source line.
     pub fn warn(self, message: &str) {
         // SAFETY: it is in a function, and LLVM is done with the text when it returns.
         unsafe { ml_instruction_diagnose(self.placed(), message.into(), false) }
@@ -126,6 +151,7 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Replaces one of its [operands](Self::operands) by a value of the same type.
     pub fn set_operand(self, index: usize, value: Self) {
         assert!(self.operands()[index].type_of() == value.type_of(), "not of the operand's type");
         // SAFETY: it is an instruction with that operand, and the type stays.
@@ -153,6 +179,7 @@ impl<'a> Value<'a> {
         self.is_access() && unsafe { c::LLVMGetVolatile(self.0) != 0 }
     }
 
+    /// Whether it is an atomic load, store or operation.
     pub fn is_atomic(self) -> bool {
         // SAFETY: only a load or a store is asked for its ordering.
         self.is_any(&[Opcode::LLVMAtomicRMW, Opcode::LLVMAtomicCmpXchg])
@@ -160,6 +187,7 @@ impl<'a> Value<'a> {
                 && unsafe { c::LLVMGetOrdering(self.0) } != Ordering::LLVMAtomicOrderingNotAtomic
     }
 
+    /// Of a load, a store or an atomic operation.
     pub fn set_volatile(self, is_volatile: bool) {
         assert!(self.is_access(), "not an access");
         // SAFETY: it is an access.
@@ -173,11 +201,13 @@ impl<'a> Value<'a> {
         has_one.then(|| unsafe { c::LLVMGetAlignment(self.0) })
     }
 
+    /// What an `atomicrmw` does.
     pub fn atomic_operation(self) -> Option<AtomicOperation> {
         // SAFETY: only an atomic read-modify-write is asked.
         self.is_any(&[Opcode::LLVMAtomicRMW]).then(|| unsafe { c::LLVMGetAtomicRMWBinOp(self.0) })
     }
 
+    /// What a local variable holds.
     pub fn allocated_type(self) -> Option<Type<'a>> {
         // SAFETY: only a local variable is asked, and types last as long as their context.
         self.is_any(&[Opcode::LLVMAlloca])
@@ -192,6 +222,7 @@ impl<'a> Value<'a> {
         operands.zip(0..).filter_map(|(value, index)| Some((value, block(index)?))).collect()
     }
 
+    /// Gives a phi its value for one more edge.
     pub fn add_incoming(self, mut value: Self, mut from: Block<'a>) {
         assert!(self.is_any(&[Opcode::LLVMPHI]) && value.type_of() == self.type_of());
         // SAFETY: it is a phi of the value's type, and LLVM reads one item from each pointer.
@@ -211,13 +242,5 @@ impl<'a> Value<'a> {
         let count = if self.is_call() { unsafe { c::LLVMGetNumArgOperands(self.0) } } else { 0 };
         operands.truncate(count as usize);
         operands
-    }
-
-    /// Gives a call an attribute without a value, such as `alwaysinline`.
-    pub fn add_call_attribute(self, name: &str) {
-        assert!(self.is_call(), "not a call");
-        let attribute = self.type_of().attribute(name);
-        // SAFETY: it is a call, and the attribute is of its context.
-        unsafe { c::LLVMAddCallSiteAttribute(self.0, LLVMAttributeFunctionIndex, attribute) }
     }
 }

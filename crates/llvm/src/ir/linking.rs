@@ -2,9 +2,9 @@
 
 use super::{Function, Module, Opcode, Symbol, Value};
 use crate::ffi::Text;
+use llvm_sys::LLVMTailCallKind;
 use llvm_sys::core as c;
 use llvm_sys::prelude::{LLVMModuleRef, LLVMValueRef};
-use llvm_sys::{LLVMAttributeFunctionIndex, LLVMTailCallKind};
 
 unsafe extern "C" {
     fn ml_symbol_is_near(symbol: LLVMValueRef) -> bool;
@@ -15,10 +15,12 @@ unsafe extern "C" {
 
 /// A calling convention, by LLVM's number for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Convention(u32);
+pub struct Convention(pub(super) u32);
 
 impl Convention {
+    /// The target's usual one.
     pub const C: Self = Self(0);
+    /// The one that the optimiser gives functions whose callers it knows.
     pub const FAST: Self = Self(8);
 
     /// Whether a callee may change every integer register that it may under the C convention of
@@ -62,20 +64,23 @@ impl Function<'_> {
         unsafe { ml_function_has_address_taken(self.0.0) }
     }
 
+    /// How it gets its arguments, and which registers it preserves.
     pub fn convention(self) -> Convention {
         // SAFETY: this is a live function.
         Convention(unsafe { c::LLVMGetFunctionCallConv(self.0.0) })
     }
 
+    /// Each call must get the same, by [`Value::set_call_convention`].
     pub fn set_convention(self, convention: Convention) {
         // SAFETY: this is a live function.
         unsafe { c::LLVMSetFunctionCallConv(self.0.0, convention.0) }
     }
 
+    /// Whether it has a `nest` parameter.
     pub fn has_static_chain(self) -> bool {
         // SAFETY: this is a live function, and only its own parameters are asked.
         unsafe {
-            let kind = super::calls::attribute_kind("nest");
+            let kind = super::attributes::attribute_kind("nest");
             (1..=c::LLVMCountParams(self.0.0))
                 .any(|number| !c::LLVMGetEnumAttributeAtIndex(self.0.0, number, kind).is_null())
         }
@@ -83,26 +88,30 @@ impl Function<'_> {
 }
 
 impl Value<'_> {
-    fn call(self) -> LLVMValueRef {
+    pub(super) fn call(self) -> LLVMValueRef {
         assert!(self.is_call(), "not a call");
         self.0
     }
 
+    /// The convention that a call uses.
     pub fn call_convention(self) -> Convention {
         // SAFETY: it is a call.
         Convention(unsafe { c::LLVMGetInstructionCallConv(self.call()) })
     }
 
+    /// It must be the callee's.
     pub fn set_call_convention(self, convention: Convention) {
         // SAFETY: it is a call.
         unsafe { c::LLVMSetInstructionCallConv(self.call(), convention.0) }
     }
 
+    /// Whether a call's type takes further arguments.
     pub fn is_variadic_call(self) -> bool {
         // SAFETY: it is a call, which has a function's type.
         unsafe { c::LLVMIsFunctionVarArg(c::LLVMGetCalledFunctionType(self.call())) != 0 }
     }
 
+    /// Whether it is a `musttail` call.
     pub fn must_be_tail_call(self) -> bool {
         // SAFETY: only a plain call is asked.
         self.opcode() == Some(Opcode::LLVMCall)
@@ -120,21 +129,12 @@ impl Value<'_> {
 
     /// Gives a call an attribute that LLVM does not know, and keeps through inlining.
     pub fn mark_call(self, name: &str) {
-        // SAFETY: it is a call, and LLVM copies the name.
-        unsafe {
-            let context = c::LLVMGetTypeContext(c::LLVMTypeOf(self.call()));
-            let (data, length) = (name.as_ptr().cast(), name.len() as u32);
-            let mark = c::LLVMCreateStringAttribute(context, data, length, data, 0);
-            c::LLVMAddCallSiteAttribute(self.0, LLVMAttributeFunctionIndex, mark);
-        }
+        self.set_call_text(name, "");
     }
 
+    /// Whether it is a call with an attribute from [`Self::mark_call`].
     pub fn is_marked_call(self, name: &str) -> bool {
-        let (index, data, length) = (LLVMAttributeFunctionIndex, name.as_ptr(), name.len() as u32);
-        // SAFETY: only a call is asked, and LLVM only reads the name.
-        self.is_call()
-            && !unsafe { c::LLVMGetCallSiteStringAttribute(self.0, index, data.cast(), length) }
-                .is_null()
+        self.call_text(name).is_some()
     }
 
     /// Gives two instructions the source line of this one, in a form that no third has. Machine

@@ -2,8 +2,12 @@
 //!
 //! Handles borrow from the module. An erased instruction keeps its memory while any handle can
 //! exist, and whatever frees memory, such as running LLVM's own passes, takes the module mutably.
+//!
+//! A method for one kind of value answers `None`, `false` or nothing for any other. One that changes
+//! something panics instead.
 
 mod analysis;
+mod attributes;
 mod block;
 mod builder;
 mod calls;
@@ -23,7 +27,7 @@ pub use effects::Offset;
 pub use flatten::Loop;
 pub use global::{Function, Global, Linkage, Symbol};
 pub use instruction::Location;
-pub(crate) use instruction::free_erased;
+pub(crate) use instruction::{free_erased, leak_erased};
 pub use linking::Convention;
 pub use llvm_sys::{LLVMAtomicOrdering as Ordering, LLVMAtomicRMWBinOp as AtomicOperation};
 pub use llvm_sys::{LLVMIntPredicate as Predicate, LLVMOpcode as Opcode};

@@ -1,7 +1,7 @@
 //! What concerns a whole module: its symbols, its files, and LLVM's own passes over it.
 
 use super::{Function, Global, Symbol, Type, Value, c_string, instruction};
-use crate::ffi::{self, Handle, ModuleContext, Sink, Text};
+use crate::ffi::{self, Handle, ModuleContext, Sink, Text, outcome};
 use llvm_sys::core as c;
 use llvm_sys::prelude::{LLVMContextRef, LLVMModuleRef, LLVMValueRef};
 use std::iter::successors;
@@ -26,13 +26,8 @@ unsafe extern "C" {
     fn ml_module_erase(module: LLVMModuleRef, name: Text);
 }
 
+/// The IR of one file or, under full LTO, of a whole program.
 pub struct Module(pub(crate) ModuleContext);
-
-/// What a function of `cpp/` has complained of, if anything.
-fn outcome(call: impl FnOnce(Handle, Sink<u8>)) -> Result<(), String> {
-    let complaint = ffi::collect(call);
-    if complaint.is_empty() { Ok(()) } else { Err(String::from_utf8_lossy(&complaint).into()) }
-}
 
 impl Module {
     /// # Safety
@@ -53,9 +48,16 @@ impl Module {
     /// Reports a compile error that has no place in the source.
     pub fn error(&self, message: &str) {
         // SAFETY: the module is alive, and LLVM is done with the text when it returns.
-        unsafe { ffi::ml_module_error(self.raw(), message.into()) }
+        unsafe { ffi::ml_module_diagnose(self.raw(), message.into(), true) }
     }
 
+    /// Reports a warning that has no place in the source.
+    pub fn warn(&self, message: &str) {
+        // SAFETY: the module is alive, and LLVM is done with the text when it returns.
+        unsafe { ffi::ml_module_diagnose(self.raw(), message.into(), false) }
+    }
+
+    /// Its variables, defined or declared.
     pub fn globals(&self) -> impl Iterator<Item = Global<'_>> {
         // SAFETY: the module is alive, and each step starts from one of its globals.
         unsafe {
@@ -64,6 +66,7 @@ impl Module {
         }
     }
 
+    /// Its functions, defined or declared.
     pub fn functions(&self) -> impl Iterator<Item = Function<'_>> {
         // SAFETY: the module is alive, and each step starts from one of its functions.
         unsafe {
@@ -73,6 +76,7 @@ impl Module {
         }
     }
 
+    /// Adds to its assembly outside of functions.
     pub fn append_assembly(&self, text: &str) {
         // SAFETY: the module is alive, and LLVM copies the text.
         unsafe { c::LLVMAppendModuleInlineAsm(self.raw(), text.as_ptr().cast(), text.len()) }
@@ -84,6 +88,7 @@ impl Module {
         unsafe { ffi::ml_module_debug_flags(self.raw()).as_str().to_owned() }
     }
 
+    /// Removes all of it, or all but the source lines.
     pub fn strip_debug_information(&self, keep_line_tables: bool) {
         // SAFETY: the module is alive. Debug records are not values, so no handle refers to one.
         unsafe {
@@ -122,12 +127,14 @@ impl Module {
         functions.chain(globals.map(Global::value)).chain(aliases).map(Symbol)
     }
 
+    /// By its symbol, so a C++ name is mangled.
     pub fn function(&self, name: &str) -> Option<Function<'_>> {
         // SAFETY: the module is alive, and LLVM only reads the name.
         unsafe { Value::new(c::LLVMGetNamedFunction(self.raw(), c_string(name).as_ptr())) }
             .map(Function)
     }
 
+    /// A variable by its symbol.
     pub fn global(&self, name: &str) -> Option<Global<'_>> {
         // SAFETY: the module is alive, and LLVM only reads the name.
         unsafe { Value::new(c::LLVMGetNamedGlobal(self.raw(), c_string(name).as_ptr())) }
@@ -189,6 +196,7 @@ impl Module {
         unsafe { ml_module_undefine(self.raw(), name.into()) }
     }
 
+    /// Removes its assembly outside of functions.
     pub fn clear_assembly(&self) {
         // SAFETY: the module is alive.
         unsafe { c::LLVMSetModuleInlineAsm2(self.raw(), c"".as_ptr(), 0) }
@@ -228,11 +236,13 @@ impl Module {
         outcome(|sink, add| unsafe { ml_module_link(self.raw(), path, sink, add) })
     }
 
+    /// Runs LLVM's verifier, which a released clang does not. The error is its report.
     pub fn verify(&self) -> Result<(), String> {
         // SAFETY: the module is alive.
         outcome(|sink, add| unsafe { ml_module_verify(self.raw(), sink, add) })
     }
 
+    /// The contents of a `.bc` file.
     pub fn to_bitcode(&self) -> Vec<u8> {
         // SAFETY: the module is alive, and the buffer is copied before it goes.
         unsafe {

@@ -1,44 +1,63 @@
 //! Types, and the constants that they have.
 
 use super::{Module, Value};
-use llvm_sys::prelude::{LLVMAttributeRef, LLVMContextRef, LLVMTypeRef};
+use llvm_sys::prelude::{LLVMContextRef, LLVMTypeRef};
 use llvm_sys::{LLVMTypeKind, core as c, target};
 use std::marker::PhantomData;
 
+/// A type of the IR. Those of equal shape are equal, apart from named structs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Type<'a>(pub(crate) LLVMTypeRef, PhantomData<&'a ()>);
 
+/// What a [`Type`] is made of.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shape<'a> {
+    /// No value.
     Void,
+    /// An integer, which has no sign of its own.
     Integer {
+        /// Its width.
         bits: u32,
     },
+    /// A floating-point number of any width.
     Float,
+    /// A pointer, which says nothing of what it points to.
     Pointer {
+        /// Zero for an ordinary one.
         address_space: u32,
     },
     /// A scalable one has some multiple of that length.
     Vector {
+        /// The type of each lane.
         element: Type<'a>,
+        /// The number of lanes.
         length: u32,
+        /// The hardware decides the multiple.
         is_scalable: bool,
     },
+    /// An array.
     Array {
+        /// The type of each element.
         element: Type<'a>,
+        /// The number of elements.
         length: u64,
     },
+    /// A struct, with the types of its fields.
     Struct(Vec<Type<'a>>),
+    /// A function's type. See [`Type::parts`].
     Function,
+    /// A label, a token, metadata, or a type of the target's own.
     Other,
 }
 
 impl Module {
+    /// The result of a function that returns nothing.
     pub fn void_type(&self) -> Type<'_> {
         // SAFETY: the context outlives the module.
         unsafe { Type::of(c::LLVMVoidTypeInContext(self.context())) }
     }
 
+    /// Of 1 to 2^23 bits.
     pub fn integer_type(&self, bits: u32) -> Type<'_> {
         assert!((1..=1 << 23).contains(&bits), "LLVM has no such integer");
         // SAFETY: the context outlives the module, and the width is in range.
@@ -53,6 +72,7 @@ impl Module {
         unsafe { Type::of(of(self.context())) }
     }
 
+    /// Ordinary pointers are in address space 0.
     pub fn pointer_type(&self, address_space: u32) -> Type<'_> {
         assert!(address_space < 1 << 24, "LLVM has no such address space");
         // SAFETY: the context outlives the module, and the address space is in range.
@@ -71,6 +91,7 @@ impl Module {
         unsafe { target::LLVMGetModuleDataLayout(self.raw()) }
     }
 
+    /// The size of a type whose size is fixed, without padding behind it.
     pub fn bits_of(&self, of: Type) -> u64 {
         // SAFETY: the type has a fixed size.
         unsafe { target::LLVMSizeOfTypeInBits(self.layout_of(of), of.0) }
@@ -88,6 +109,7 @@ impl Module {
         unsafe { target::LLVMABISizeOfType(self.layout_of(of), of.0) }
     }
 
+    /// In bytes, from the start of its struct.
     pub fn field_offset(&self, of: Type, field: usize) -> u64 {
         assert!(matches!(of.shape(), Shape::Struct(fields) if field < fields.len()));
         // SAFETY: the type is a struct with that field.
@@ -101,6 +123,7 @@ impl Module {
         unsafe { Value::of(c::LLVMConstStringInContext2(self.context(), data, length, 0)) }
     }
 
+    /// A struct of constants, laid out as in C.
     pub fn constant_struct<'a>(&'a self, fields: &[Value<'a>]) -> Value<'a> {
         assert!(fields.iter().all(|field| field.is_constant()), "not a constant");
         let mut fields: Vec<_> = fields.iter().map(|field| field.0).collect();
@@ -122,16 +145,7 @@ impl<'a> Type<'a> {
         unsafe { c::LLVMGetTypeContext(self.0) }
     }
 
-    /// One without a value, of this type's context.
-    pub(crate) fn attribute(self, name: &str) -> LLVMAttributeRef {
-        // SAFETY: LLVM only reads the name, and the kind is one that it knows.
-        unsafe {
-            let kind = c::LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len());
-            assert!(kind != 0, "LLVM has no attribute `{name}`");
-            c::LLVMCreateEnumAttribute(self.context(), kind, 0)
-        }
-    }
-
+    /// What it is made of.
     pub fn shape(self) -> Shape<'a> {
         use LLVMTypeKind::*;
         let raw = self.0;
@@ -169,15 +183,23 @@ impl<'a> Type<'a> {
         }
     }
 
+    /// Whether memory can hold a value of it.
     pub fn is_sized(self) -> bool {
         // SAFETY: the type is alive.
         unsafe { c::LLVMTypeIsSized(self.0) != 0 }
     }
 
+    /// Whether it is one pointer, of any address space.
     pub fn is_pointer(self) -> bool {
         matches!(self.shape(), Shape::Pointer { .. })
     }
 
+    /// The type of a vector's lanes, or else the type itself.
+    pub fn lane_type(self) -> Self {
+        if let Shape::Vector { element, .. } = self.shape() { element } else { self }
+    }
+
+    /// Its width, if it is an integer type.
     pub fn integer_bits(self) -> Option<u32> {
         if let Shape::Integer { bits } = self.shape() { Some(bits) } else { None }
     }
@@ -202,12 +224,14 @@ impl<'a> Type<'a> {
         }
     }
 
+    /// An array of this type.
     pub fn array(self, length: u64) -> Self {
         assert!(self.is_sized(), "the type has no size");
         // SAFETY: the type has a size.
         unsafe { Self::of(c::LLVMArrayType2(self.0, length)) }
     }
 
+    /// A vector of this type, which must be a number or a pointer.
     pub fn vector(self, length: u32) -> Self {
         let is_scalar = self.is_pointer() || self.integer_bits().is_some();
         assert!(length > 0 && (is_scalar || self.shape() == Shape::Float), "no such vector");
@@ -222,12 +246,14 @@ impl<'a> Type<'a> {
         unsafe { Value::of(c::LLVMConstInt(self.0, value & u64::MAX >> (64 - bits.min(64)), 0)) }
     }
 
+    /// The constant whose bits are all zero.
     pub fn zero(self) -> Value<'a> {
         assert!(self.is_sized(), "the type has no values");
         // SAFETY: the type has values.
         unsafe { Value::of(c::LLVMConstNull(self.0)) }
     }
 
+    /// The constant that stands for no value.
     pub fn poison(self) -> Value<'a> {
         // SAFETY: the type is alive.
         unsafe { Value::of(c::LLVMGetPoison(self.0)) }

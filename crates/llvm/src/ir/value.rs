@@ -8,17 +8,23 @@ use llvm_sys::{LLVMLinkage, LLVMOpcode};
 use std::iter::successors;
 use std::marker::PhantomData;
 
+/// An instruction, a parameter, a constant or a symbol's address.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Value<'a>(pub(crate) LLVMValueRef, PhantomData<&'a ()>);
 
 /// How a value came about.
 pub enum Kind<'a> {
+    /// The address of a global variable.
     Global(Global<'a>),
+    /// The address of a function.
     Function(Function<'a>),
+    /// The address of a local variable.
     Local,
+    /// A constant of up to 64 bits, extended with zeros, or the null pointer.
     Integer(u64),
     /// An integer cast to a pointer.
     Cast(Value<'a>),
+    /// Of integers or pointers.
     Comparison,
     /// A pointer cast to an integer.
     Address,
@@ -28,17 +34,26 @@ pub enum Kind<'a> {
     Offset(Value<'a>),
     /// A phi, a select, or a cast that keeps the value.
     OneOf(Vec<Value<'a>>),
+    /// A call that is no invoke. [`Value::is_call`] covers both.
     Call {
+        /// A function, a pointer or inline assembly.
         callee: Value<'a>,
+        /// In their order.
         arguments: Vec<Value<'a>>,
     },
+    /// A load, whose address is its only operand.
     Load {
+        /// It is volatile.
         is_volatile: bool,
     },
+    /// A store, whose address is its second operand.
     Store {
+        /// What it stores.
         value: Value<'a>,
+        /// It is volatile.
         is_volatile: bool,
     },
+    /// Anything else. See [`Value::opcode`].
     Other,
 }
 
@@ -56,11 +71,13 @@ impl<'a> Value<'a> {
         unsafe { Self::new(value) }.expect("LLVM gave no value")
     }
 
+    /// That of an instruction without a result is void.
     pub fn type_of(self) -> Type<'a> {
         // SAFETY: the value is alive, and types last as long as their context.
         unsafe { Type::of(c::LLVMTypeOf(self.0)) }
     }
 
+    /// The addresses of symbols count as constants.
     pub fn is_constant(self) -> bool {
         // SAFETY: the value is alive.
         unsafe { !c::LLVMIsAConstant(self.0).is_null() }
@@ -72,6 +89,7 @@ impl<'a> Value<'a> {
         unsafe { !c::LLVMIsAUndefValue(self.0).is_null() }
     }
 
+    /// The function, variable or alias that it is the address of.
     pub fn as_symbol(self) -> Option<Symbol<'a>> {
         // SAFETY: the value is alive.
         unsafe { Self::new(c::LLVMIsAGlobalValue(self.0)) }.map(Symbol)
@@ -128,6 +146,7 @@ impl<'a> Value<'a> {
         unsafe { c::LLVMReplaceAllUsesWith(self.0, other.0) }
     }
 
+    /// A symbol's name. Other values seldom have one.
     pub fn name(self) -> String {
         let mut length = 0;
         // SAFETY: the value is alive, and the name is copied at once.
@@ -137,6 +156,7 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// How it came about, for the cases that most passes tell apart.
     pub fn kind(self) -> Kind<'a> {
         let value = self.0;
         // SAFETY: the value is alive, each accessor follows the test for its class, and every
@@ -202,6 +222,7 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Those of its [operands](Self::operands) that are constants.
     pub fn constant_operands(self) -> Vec<Self> {
         let mut operands = self.operands();
         operands.retain(|operand| operand.is_constant());

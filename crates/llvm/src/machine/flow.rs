@@ -2,6 +2,7 @@
 
 use super::{Block, Function, Instruction};
 use crate::ffi::{self, Handle, Sink};
+use crate::ir;
 
 #[allow(improper_ctypes, reason = "C++ only hands a sink's vector back to Rust")]
 unsafe extern "C" {
@@ -26,7 +27,15 @@ impl Function {
     }
 }
 
-impl Instruction<'_> {
+impl<'a> Instruction<'a> {
+    /// Its place in the source, then that of each call through which it was inlined. Empty if it has
+    /// none, as without `-g`.
+    pub fn locations(self) -> Vec<ir::Location<'a>> {
+        // SAFETY: the instruction is alive, and metadata lasts as long as its context.
+        unsafe { ir::Location::chain(ml_instruction_location(self.1).cast()) }
+    }
+
+    /// See [`ir::Value::share_own_location_with`].
     pub fn provenance(self) -> Provenance {
         // SAFETY: the instruction is alive.
         Provenance(unsafe { ml_instruction_location(self.1) })
@@ -41,8 +50,9 @@ impl Instruction<'_> {
     /// Puts a copy before another instruction, with that one's source line.
     pub fn repeat_before(self, other: Self) -> Self {
         assert!(other.block().is_some(), "the place has been removed");
+        assert!(!self.is_edited() || self.block().is_some() && self.check_operands().is_ok());
         // SAFETY: both are alive, and the other is in a block.
-        Self(self.0, unsafe { ml_instruction_repeat(self.1, other.1) })
+        Self(self.0, unsafe { ml_instruction_repeat(self.1, self.0.changing(other.1)) })
     }
 
     /// Debuggers then stop behind it when they stop at the function.

@@ -10,13 +10,14 @@ pub struct RegisterClass<'a>(Handle, std::marker::PhantomData<&'a Function>);
 const VIRTUAL: u32 = 1 << 31;
 
 impl Register {
+    /// Whether the allocator has yet to replace it by a physical one.
     pub fn is_virtual(self) -> bool {
         self.0 & VIRTUAL != 0
     }
 }
 
 impl RegisterClass<'_> {
-    fn new(class: Handle) -> Option<Self> {
+    pub(super) fn new(class: Handle) -> Option<Self> {
         (!class.is_null()).then_some(Self(class, std::marker::PhantomData))
     }
 }
@@ -44,8 +45,39 @@ impl Function {
         RegisterClass::new(unsafe { ffi::ml_class_named(self.raw(), name.into()) })
     }
 
+    /// LLVM's name for a class.
+    pub fn class_name(&self, class: RegisterClass) -> &str {
+        // SAFETY: the function is alive, and classes and their names are static.
+        unsafe { ffi::ml_class_name(self.raw(), class.0).as_str() }
+    }
+
+    /// The registers of a class, in the order in which the allocator tries them. Some may be reserved.
+    pub fn class_members(&self, class: RegisterClass) -> Vec<Register> {
+        // SAFETY: the function is alive, and classes are static.
+        let all = ffi::collect(|sink, add| unsafe {
+            ffi::ml_class_members(self.raw(), class.0, sink, add)
+        });
+        all.into_iter().map(Register).collect()
+    }
+
+    pub(super) fn is_in_class(&self, register: Register, class: RegisterClass) -> bool {
+        // SAFETY: the register is in range, and classes are static.
+        unsafe { ffi::ml_class_contains(class.0, self.checked(register)) }
+    }
+
+    pub(super) fn class_includes(&self, whole: RegisterClass, part: RegisterClass) -> bool {
+        // SAFETY: classes are static.
+        unsafe { ffi::ml_class_includes(whole.0, part.0) }
+    }
+
+    /// A new virtual register, for which the allocator will find one of the class, or spill.
+    ///
+    /// # Panics
+    /// After register allocation, or for a class that is never allocated, such as that of the flags.
     pub fn new_register(&self, class: RegisterClass) -> Register {
         assert!(self.position.precedes_allocation(), "registers are already allocated");
+        // SAFETY: classes are static.
+        assert!(unsafe { ffi::ml_class_is_allocatable(class.0) }, "the class is never allocated");
         // SAFETY: the function is alive, and classes are static.
         Register(unsafe { ffi::ml_virtual_new(self.raw(), class.0) })
     }
@@ -61,7 +93,7 @@ impl Function {
     pub fn constrain(&self, register: Register, class: RegisterClass) -> bool {
         // SAFETY: the register is one of this function's, and has a class.
         self.class_of(register).is_some()
-            && unsafe { ffi::ml_virtual_constrain(self.raw(), register.0, class.0) }
+            && unsafe { ffi::ml_virtual_constrain(self.changing(self.raw()), register.0, class.0) }
     }
 
     /// The one instruction that defines a virtual register. `None` for a physical one.
@@ -102,7 +134,7 @@ impl Function {
         assert!(from != to, "a register cannot replace itself");
         let [from_raw, to_raw] = [from, to].map(|register| self.checked_virtual(register));
         // SAFETY: both registers are this function's, and they differ.
-        unsafe { ffi::ml_virtual_replace(self.raw(), from_raw, to_raw) };
+        unsafe { ffi::ml_virtual_replace(self.changing(self.raw()), from_raw, to_raw) };
         self.forget_last_uses(to);
     }
 }
@@ -111,6 +143,6 @@ impl Block<'_> {
     /// Says that a physical register holds a value where the block starts.
     pub fn add_live_in(self, register: Register) {
         // SAFETY: the block is alive, and the register is in range.
-        unsafe { ffi::ml_block_add_live_in(self.1, self.0.checked(register)) }
+        unsafe { ffi::ml_block_add_live_in(self.0.changing(self.1), self.0.checked(register)) }
     }
 }

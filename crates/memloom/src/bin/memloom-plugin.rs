@@ -2,4 +2,4 @@
 
 #![no_main]
 
-memloom_llvm::export_plugin!(memloom_passes::PLUGIN);
+memloom_llvm::export_plugin!(memloom_passes::PLUGIN, unverified);

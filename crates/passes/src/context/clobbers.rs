@@ -9,8 +9,7 @@ use memloom_llvm::machine::{Function, Instruction, Operand};
 use rustc_hash::FxHashSet;
 
 pub fn check(function: &Function, registers: &Registers) {
-    let instructions = function.blocks().into_iter().flat_map(|block| block.instructions());
-    for writer in instructions.filter(|&each| is_of_frame(each)) {
+    for writer in function.instructions().filter(|&each| is_of_frame(each)) {
         for named in registers.all().into_iter().filter(|&named| touches(writer, named, true)) {
             if let Some(reader) = reader_behind(writer, named) {
                 let message = format!(

@@ -3,10 +3,10 @@
 //! The outer entry adds its own address to the token. Zero means that the caller takes part. Either
 //! way the token register ends up zero, so no later caller can show the token by chance.
 
-use super::routes::{self, Route};
+use super::routes::Route;
 use super::{Registers, values};
 use memloom_llvm::ir;
-use memloom_llvm::machine::{Block, Function, Instruction, NewOperand, Operand, TargetFlag};
+use memloom_llvm::machine::{Block, Function, Instruction, Operand};
 use memloom_plan::Platform;
 use memloom_plan::context::{Context, INNER_SUFFIX};
 use std::collections::BTreeSet;
@@ -15,22 +15,22 @@ pub fn add_stubs(function: &Function, platform: Platform, context: &Context) -> 
     let stub = |name| context.stub(platform, &format!("{name}{INNER_SUFFIX}"), name);
     let stubs: String = stubbed(function).into_iter().map(stub).collect();
     let last = function.blocks().pop().filter(|_| !stubs.is_empty());
-    last.map_or(Ok(()), |last| insert(function, last.add_behind(), &stubs))
+    last.inspect(|last| insert(last.add_behind(), &stubs));
+    Ok(())
 }
 
 pub fn add(function: &Function, registers: &Registers) -> Result<(), String> {
     let Some(&first) = function.blocks().first() else { return Ok(()) };
     let text =
         if function.is_outlined() { String::new() } else { entry(function, first, registers)? };
-    if text.is_empty() { Ok(()) } else { insert(function, first, &text) }
+    if !text.is_empty() {
+        insert(first, &text);
+    }
+    Ok(())
 }
 
-fn insert<'a>(function: &'a Function, block: Block<'a>, text: &str) -> Result<(), String> {
-    let opcode = function.opcode("INLINEASM").ok_or("internal error: no inline assembly")?;
-    let text = NewOperand::Symbol { name: text, plus: 0, flag: TargetFlag::NONE };
-    let first = block.instructions().first().copied();
-    block.insert(first, opcode, &[text, NewOperand::Number(0)], None).count_as_prologue();
-    Ok(())
+fn insert(block: Block, text: &str) {
+    block.insert_assembly(block.instructions().first().copied(), text, false).count_as_prologue();
 }
 
 fn entry(function: &Function, first: Block, registers: &Registers) -> Result<String, String> {
@@ -77,7 +77,7 @@ fn entry(function: &Function, first: Block, registers: &Registers) -> Result<Str
     }
     if route == Route::Inner {
         let inner = format!("\"{}{INNER_SUFFIX}\"", ir.value().name());
-        if !routes::is_local(ir) {
+        if !ir.symbol().is_local() {
             text += &format!(".globl {inner}\n.hidden {inner}\n");
         }
         text += &format!("{inner}:\n");
@@ -106,8 +106,7 @@ fn landing_pad(first: Block) -> &'static str {
 }
 
 fn stubbed(function: &Function) -> BTreeSet<&str> {
-    let instructions = function.blocks().into_iter().flat_map(Block::instructions);
-    let calls = instructions.filter(|each| each.facts().is_call);
+    let calls = function.instructions().filter(|each| each.facts().is_call);
     let names = calls.filter_map(|call| match call.operands().first() {
         Some(&Operand::Name(name, _)) => name.strip_suffix(INNER_SUFFIX),
         _ => None,

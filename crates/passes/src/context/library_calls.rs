@@ -48,7 +48,7 @@ impl<'a> Hardware<'a> {
         use Opcode::*;
         let has = |test: &dyn Fn(Type) -> bool| {
             let mut values = instruction.operands().into_iter().chain([instruction]);
-            values.any(|value| test(element_of(value.type_of())))
+            values.any(|value| test(value.type_of().lane_type()))
         };
         let is_float = |of: Type| of.shape() == Shape::Float;
         let is_soft =
@@ -103,8 +103,4 @@ impl<'a> Hardware<'a> {
         let fits = |bytes: u64| bytes / store + u64::from((bytes % store).count_ones()) <= 4;
         self.is_optimised && matches!(arguments[2].kind(), Kind::Integer(bytes) if fits(bytes))
     }
-}
-
-fn element_of(of: Type) -> Type {
-    if let Shape::Vector { element, .. } = of.shape() { element } else { of }
 }

@@ -74,9 +74,8 @@ fn virtual_registers(instruction: Instruction) -> Vec<Register> {
 }
 
 fn marker_text<'a>(instruction: Instruction<'a>) -> Option<&'a str> {
-    instruction.facts().is_inline_assembly.then_some(())?;
-    let Operand::Name(text, _) = *instruction.operands().first()? else { return None };
-    [marker::RECEIVED, marker::CALL, marker::OTHERWISE].contains(&text).then_some(text)
+    let markers = [marker::RECEIVED, marker::CALL, marker::OTHERWISE];
+    instruction.assembly().filter(|text| markers.contains(text))
 }
 
 /// Not those with a convention of their own, such as for thread-local variables.

@@ -32,14 +32,10 @@ impl Route {
         match Self::NAMES.iter().find(|(_, name)| Some(*name) == noted.as_deref()) {
             Some(&(route, _)) => route,
             // The code generator has added it.
-            None if is_local(function) => Self::Token,
+            None if function.symbol().is_local() => Self::Token,
             None => Self::Stub,
         }
     }
-}
-
-pub fn is_local(function: Function) -> bool {
-    matches!(function.symbol().linkage(), Linkage::Internal | Linkage::Private)
 }
 
 /// Whether code for it comes out of this module.
@@ -61,7 +57,7 @@ pub fn choose(module: &Module) {
             is_emitted(function) && symbol.linkage() != Linkage::Weak && symbol.is_near();
         let is_named = in_assembly.contains(name.as_str());
         let route = match () {
-            _ if is_local(function) && !function.has_address_taken() && !is_named => Route::Direct,
+            _ if symbol.is_local() && !function.has_address_taken() && !is_named => Route::Direct,
             _ if !context::can_have_inner_entry(&name) => Route::Token,
             // The form of call that AArch64 has for these takes no bare symbol.
             _ if function.has_attribute("returns_twice") => Route::Token,

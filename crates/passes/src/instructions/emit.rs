@@ -1,6 +1,6 @@
 //! Writes a declared instruction as inline assembly, which stock LLVM allocates and assembles.
 
-use memloom_llvm::ir::{Builder, InlineAssembly, Opcode, Shape, Value};
+use memloom_llvm::ir::{self, Builder, InlineAssembly, Module, Opcode, Shape, Value};
 use memloom_plan::instructions::{Instruction, Type};
 use memloom_records::instructions::{Access, Immediate, Memory, Operand, RegisterField};
 
@@ -8,6 +8,13 @@ use memloom_records::instructions::{Access, Immediate, Memory, Operand, Register
 pub const BEFORE_NAME: &str = " # ";
 /// On the call: which argument is the base, the offset, the access, and whether that is plain.
 const ACCESS: &str = "memloom-access";
+
+pub fn type_in(module: &Module, of: Type) -> ir::Type<'_> {
+    match of {
+        Type::Pointer => module.pointer_type(0),
+        Type::Integer { bits, .. } => module.integer_type(bits),
+    }
+}
 
 /// The low `bits` of a constant as a value of this field, with or without a sign.
 pub fn fit(field: &Immediate, number: u64, bits: u32) -> Option<i64> {
@@ -47,10 +54,7 @@ pub fn emit_extending<'a>(
     if arguments.len() != declared.operands.len() {
         return Err(format!("`{}` takes {} operands", declared.name, declared.operands.len()));
     }
-    let type_of = |of: Type| match of {
-        Type::Pointer => module.pointer_type(0),
-        Type::Integer { bits, .. } => module.integer_type(bits),
-    };
+    let type_of = |of| type_in(module, of);
     let mut parts =
         Parts { bits: declared.bits, is_embedded: instruction.isa.is_embedded, ..Parts::default() };
     if declared.has_result {

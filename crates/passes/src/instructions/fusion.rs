@@ -2,12 +2,12 @@
 //!
 //! The instruction takes the place of the last operation. So only a load moves, and only forwards.
 
-use super::emit::{Extension, emit_extending, fit};
+use super::emit::{Extension, emit_extending, fit, type_in};
 use super::matching::{Match, Matcher};
 use super::pattern::{self, operation};
 use super::traps::needs_order;
 use memloom_llvm::ir::{Aliases, Module, Opcode, Remark, Shape, Value};
-use memloom_plan::instructions::{Instruction, Instructions, Operator, Pattern, Returned, Type};
+use memloom_plan::instructions::{Instruction, Instructions, Operator, Pattern, Returned};
 use memloom_records::instructions::Operand;
 use std::cmp::Reverse;
 use std::iter::successors;
@@ -180,10 +180,7 @@ impl<'a> Fuser<'a> {
         let (module, mut arguments) = (self.module, Vec::new());
         let parameters = instruction.declared.operands.iter().zip(&instruction.meaning.parameters);
         for ((operand, &of), &argument) in parameters.zip(&found.arguments) {
-            let of = match of {
-                Type::Pointer => module.pointer_type(0),
-                Type::Integer { bits, .. } => module.integer_type(bits),
-            };
+            let of = type_in(module, of);
             arguments.push(match (operand, argument) {
                 (_, None) => of.zero(),
                 (Operand::Immediate(field), Some(argument)) => {

@@ -72,12 +72,10 @@ pub fn after_selection(function: &Function, plan: &Plan) -> Result<(), String> {
         while definition.facts().is_copy {
             definition = function.definition(definition.operands()[1].register()?)?;
         }
-        let Operand::Name(text, _) = *definition.operands().first()? else { return None };
-        let name = text.strip_prefix(".insn ")?.rsplit_once(emit::BEFORE_NAME)?.1;
+        let name = definition.assembly()?.strip_prefix(".insn ")?.rsplit_once(emit::BEFORE_NAME)?.1;
         Some(matches!(instructions.named(name)?.meaning.result?, Type::Integer { bits: 32, .. }))
     };
-    let all = function.blocks().into_iter().flat_map(|block| block.instructions());
-    for extension in all.filter(|each| each.opcode() == extend) {
+    for extension in function.instructions().filter(|each| each.opcode() == extend) {
         if let [_, Operand::Virtual { register, .. }, Operand::Number(0)] = extension.operands()[..]
             && is_extended(register) == Some(true)
         {

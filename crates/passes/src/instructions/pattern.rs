@@ -119,7 +119,7 @@ struct Reader<'a, 'b> {
 
 impl<'a> Reader<'a, '_> {
     fn parameter(&self, value: Value<'a>) -> Option<usize> {
-        (0..).map_while(|at| self.function.parameter(at)).position(|each| each == value)
+        self.function.parameters().position(|each| each == value)
     }
 
     fn term(&mut self, value: Value<'a>) -> Result<Term, String> {

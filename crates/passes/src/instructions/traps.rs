@@ -5,7 +5,7 @@
 //! brought back wherever compiled code depends on them.
 
 use memloom_llvm::ir::{Function, InlineAssembly, Module, Opcode, Value};
-use memloom_llvm::machine::{self, NewOperand};
+use memloom_llvm::machine;
 use memloom_records::instructions::{TRAP_FILTER, TRAP_RESTORE};
 
 const KEEP: &str = "__memloom_keep_trap_state";
@@ -14,8 +14,6 @@ const ORDERED: &str = "memloom-orders-traps";
 const TRAP_REGISTERS: [(&str, u64); 4] =
     [("mepc", 0x341), ("mcause", 0x342), ("mtval", 0x343), ("mbadaddr", 0x343)];
 const STATUS: [(&str, u64); 1] = [("mstatus", 0x300)];
-/// Among the flags of LLVM's inline assembly.
-const HAS_SIDE_EFFECTS: i64 = 1;
 
 fn is_handler(function: Function) -> bool {
     let mode = function.text_attribute("interrupt");
@@ -88,9 +86,6 @@ pub fn filter(function: &machine::Function) -> Result<(), String> {
     let text = format!(
         "addi sp, sp, -16\ns{width} t0, 0(sp)\ncall t0, {TRAP_FILTER}\nl{width} t0, 0(sp)\naddi sp, sp, 16"
     );
-    let opcode = function.opcode("INLINEASM").ok_or("this LLVM has no inline assembly")?;
-    let text = NewOperand::Symbol { name: &text, plus: 0, flag: machine::TargetFlag::NONE };
-    let first = entry.instructions().first().copied();
-    entry.insert(first, opcode, &[text, NewOperand::Number(HAS_SIDE_EFFECTS)], None);
+    entry.insert_assembly(entry.instructions().first().copied(), &text, true);
     Ok(())
 }

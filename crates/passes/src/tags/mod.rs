@@ -8,18 +8,19 @@
 //! 3. `copies` turns tagged copies and fills into loads and stores.
 //! 4. `sites` gives each access an address space of its own, and makes it volatile, so that the code
 //!    generator must keep all its bytes. `select` puts a custom instruction in its place.
-//! 5. `machine` checks that they have all arrived, answers [`Origins`], and leaves records.
+//! 5. [`Origins`] finds them in machine code. `machine` checks that all have arrived, and leaves records.
 
 mod copies;
 mod machine;
 mod metadata;
+mod origins;
 mod pin;
 mod select;
 mod sites;
 mod source;
 
-pub use machine::{Origins, TaggedAccess};
 pub(crate) use machine::{after_selection, before_emission};
+pub use origins::{Origins, TaggedAccess};
 pub(crate) use source::is_tagging;
 
 use crate::directives;

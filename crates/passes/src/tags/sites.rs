@@ -16,8 +16,8 @@ use serde::{Deserialize, Serialize};
 
 const ATTRIBUTE: &str = "memloom-tagged-sites";
 /// The texts of the markers. The first goes on with the site's number.
-pub const OPENING: &str = "memloom.tag.open ";
-pub const CLOSING: &str = "memloom.tag.close";
+const OPENING: &str = "memloom.tag.open ";
+const CLOSING: &str = "memloom.tag.close";
 
 #[derive(Serialize, Deserialize)]
 pub struct Site {
@@ -188,6 +188,10 @@ fn reachable_blocks(function: Function<'_>) -> FxHashSet<Block<'_>> {
         work.extend(block.successors().into_iter().filter(|&next| seen.insert(next)));
     }
     seen
+}
+
+pub fn is_marker(text: &str) -> bool {
+    text == CLOSING || text.starts_with(OPENING)
 }
 
 /// The site whose first marker has this text.

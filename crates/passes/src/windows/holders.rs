@@ -10,7 +10,7 @@ use super::moves::Move;
 use super::roots::Roots;
 use super::{closure, named, refusal};
 use crate::directives;
-use memloom_llvm::ir::{Function, Kind, Linkage, Module, Value};
+use memloom_llvm::ir::{Function, Kind, Module, Value};
 use memloom_plan::windows::Bank;
 use memloom_records::windows::{Entry, Role, WINDOWS_SECTION};
 use rustc_hash::FxHashSet;
@@ -49,8 +49,7 @@ pub fn establish(module: &Module, roots: &Roots) -> bool {
     let (mut record, mut recorded) = (Vec::new(), FxHashSet::default());
     for function in module.functions().filter(|function| !function.is_intrinsic()) {
         let (symbol, received) = (function.value().name(), listed(function, RECEIVED));
-        let is_shared =
-            !matches!(function.symbol().linkage(), Linkage::Internal | Linkage::Private);
+        let is_shared = !function.symbol().is_local();
         if is_shared && !received.is_empty() {
             let (banks, place) = (received.clone(), place(module, function.instructions().last()));
             record.extend(Entry { role: Role::Defined, symbol, banks, place }.to_bytes());

@@ -10,7 +10,7 @@ use super::variable::Variable;
 use memloom_llvm::machine::NewOperand::{Definition, ImplicitDefinition, ImplicitUse, Number, Use};
 use memloom_llvm::machine::{Block, Function, Instruction, NewOperand, Operand, Register};
 use memloom_plan::Plan;
-use memloom_plan::windows::{Bank, Storage};
+use memloom_plan::windows::Storage;
 use std::collections::BTreeMap;
 
 /// Among the operands of inline assembly, behind its text and two numbers.
@@ -25,9 +25,8 @@ pub fn run(function: &Function, plan: &Plan) -> Result<(), String> {
     if banks.is_empty() {
         return Ok(());
     }
-    let instructions: Vec<_> =
-        function.blocks().into_iter().flat_map(Block::instructions).collect();
-    let as_move = |&instruction| Some((instruction, move_of(instruction, banks)?));
+    let instructions: Vec<_> = function.instructions().collect();
+    let as_move = |&each| Some((each, Move::parse(Instruction::assembly(each)?, banks)?));
     let moves: Vec<_> = instructions.iter().filter_map(as_move).collect();
     let makes_calls = instructions.iter().any(|instruction| instruction.facts().is_call);
     let mut held = BTreeMap::new();
@@ -86,12 +85,6 @@ pub fn run(function: &Function, plan: &Plan) -> Result<(), String> {
 
 fn block_of(instruction: Instruction<'_>) -> Block<'_> {
     instruction.block().expect("it has not been removed")
-}
-
-fn move_of(instruction: Instruction, banks: &[Bank]) -> Option<Move> {
-    let operands = instruction.facts().is_inline_assembly.then(|| instruction.operands())?;
-    let Operand::Name(text, _) = operands.first()? else { return None };
-    Move::parse(text, banks)
 }
 
 /// Puts a cell in its own register wherever control passes between functions.

@@ -35,7 +35,7 @@ fn parameter_in(variable: Value, function: Function) -> Option<usize> {
         _ => None,
     });
     let stored = first_store.filter(|value| value.type_of().is_pointer())?;
-    (0..).map_while(|index| function.parameter(index)).position(|parameter| parameter == stored)
+    function.parameters().position(|parameter| parameter == stored)
 }
 
 impl<'plan> Roots<'plan> {
