@@ -30,6 +30,9 @@ fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
     for argument in [
         "-shared",
+        // LLVM loads plugins into one namespace, where another's copy of the bridge could take the
+        // place of this one's.
+        "-Wl,--exclude-libs,ALL",
         "-Wl,--undefined=llvmGetPassPluginInfo",
         "-Wl,--export-dynamic-symbol=llvmGetPassPluginInfo",
     ] {
