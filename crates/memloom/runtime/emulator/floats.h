@@ -21,4 +21,3 @@
 #else
 #define KEEPING_FLOATS(statement) statement
 #endif
-

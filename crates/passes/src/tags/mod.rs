@@ -10,6 +10,7 @@
 //!    generator must keep all its bytes. `select` puts a custom instruction in its place.
 //! 5. [`Origins`] finds them in machine code. `machine` checks that all have arrived, and leaves records.
 
+mod bit_fields;
 mod copies;
 mod machine;
 mod metadata;

@@ -20,15 +20,8 @@ type Use<'a> = (Value<'a>, usize);
 
 /// A copy, whose two sides may have different tags, gets its pins at once.
 pub fn to_metadata(module: &mut Module) -> Variables {
-    for field in module.bit_field_notes() {
-        if field.note.starts_with(ANNOTATION_PREFIX) {
-            module.error(&format!(
-                "{}:{}: the bit-field `{}` cannot have a tag; use ML_TAGGED on a pointer to its struct",
-                field.file, field.line, field.name
-            ));
-        }
-    }
-    let (mut marks, mut spent, mut unwanted) = (Vec::new(), Vec::new(), Vec::new());
+    let places = super::bit_fields::refuse(module, ANNOTATION_PREFIX);
+    let (mut marks, mut spent, mut unwanted) = (Vec::new(), Vec::new(), places);
     let mut variables = annotated_globals(module, &mut unwanted);
     for call in calls(module, TAG_VARIABLE) {
         let address = call.arguments()[1];

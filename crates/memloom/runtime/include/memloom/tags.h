@@ -7,8 +7,21 @@ void *__memloom_tagged(const char *name, const volatile void *pointer) __attribu
 #define ML_TAGGED(name, pointer) ((__typeof__(1 ? (pointer) : 0))__memloom_tagged("" name, (pointer)))
 
 /* Tags each access that names a variable or a field: int key ML_TAG("secret");
-   clang ignores the first attribute on a bit-field. The second lets memloom say so. */
-#ifdef __cplusplus
+   clang ignores the annotation on a bit-field. The rest lets memloom say so. */
+#if defined(__cplusplus) && __cplusplus >= 201103L
+extern "C++" {
+constexpr unsigned __memloom_digest(const char *name) {
+  return *name ? static_cast<unsigned char>(*name) + 31 * __memloom_digest(name + 1) : 0;
+}
+template <unsigned __file, unsigned __line, unsigned __column> struct __memloom_tag_place {
+  __attribute__((used, nodebug)) static void mark() {}
+};
+}
+#define ML_TAG(name)                                                                               \
+  __attribute__((annotate("memloom.tag=" name,                                                     \
+                          &::__memloom_tag_place<::__memloom_digest(__FILE_NAME__), __LINE__,      \
+                                                 __builtin_COLUMN()>::mark)))
+#elif defined(__cplusplus)
 #define ML_TAG(name) __attribute__((annotate("memloom.tag=" name)))
 #else
 #define ML_TAG(name) __attribute__((annotate("memloom.tag=" name), btf_decl_tag("memloom.tag=" name)))

@@ -6,7 +6,13 @@ use crate::sandbox::Sandbox;
 use crate::trials;
 
 pub fn trials() -> Vec<libtest_mimic::Trial> {
-    trials![programs, metadata, a_file_that_does_not_know_a_tag, policies_and_options]
+    trials![
+        programs,
+        bit_fields_in_cplusplus,
+        metadata,
+        a_file_that_does_not_know_a_tag,
+        policies_and_options
+    ]
 }
 
 /// A failed compilation, whose errors must be these and no others.
@@ -79,6 +85,34 @@ fn programs(sandbox: &Sandbox) -> Result<()> {
     sandbox.write("x.c", format!("#include <memloom.h>\n{program}\n"))?;
     let error = "x.c:2:73: error: the tag `a` would be lost: the call copies its argument; copy that to a local variable first";
     expect_errors(sandbox, "--tags --target=x86_64-linux-gnu -c x.c", error)
+}
+
+fn bit_fields_in_cplusplus(sandbox: &Sandbox) -> Result<()> {
+    let write = |fields: &str| {
+        let header = format!("#define SECRET ML_TAG(\"a\")\nstruct s {{\n{fields}\n}};\n");
+        sandbox.write("s.h", header)?;
+        sandbox
+            .write("x.cpp", "#include <memloom.h>\n#include \"s.h\"\nvoid f(s *p) { p->b = 1; }\n")
+    };
+    let error = "error: ./s.h:3: the bit-field `b` cannot have a tag; use ML_TAGGED on a pointer to its struct";
+    for (fields, level) in [("int b : 3 SECRET;\nint c;", "-O2"), ("SECRET int b : 3;", "-g")] {
+        write(fields)?;
+        expect_errors(sandbox, &format!("--tags {level} -c x.cpp"), error)?;
+    }
+    let doubt = "warning: ./s.h:3: if an ML_TAG here is on the bit-field `b`, it has no effect; use ML_TAGGED on a pointer to its struct, or give each field one line of its own";
+    let cases = [
+        ("int b : 3 SECRET; int c;", Some(doubt)),
+        ("int b : 3\nSECRET;", Some(doubt)),
+        ("int b : 3;\nint c SECRET;", None),
+        ("int b SECRET; int c : 3;", None),
+    ];
+    for (fields, warning) in cases {
+        write(fields)?;
+        let output = sandbox.run("cc --tags -S x.cpp -o -")?;
+        anyhow::ensure!(output.stderr.lines().next() == warning, "for {fields:?}, {output}");
+        anyhow::ensure!(!output.stdout.contains("tag_place"), "{output}");
+    }
+    Ok(())
 }
 
 fn metadata(sandbox: &Sandbox) -> Result<()> {
