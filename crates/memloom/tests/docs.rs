@@ -1,13 +1,13 @@
 //! Runs the examples of the README and the manual.
 //!
 //! Each page has a directory of its own. A code block that starts with `/* NAME */` becomes that
-//! file. In a `console` block, each line after `$ ` is run, must succeed, and must print the lines
-//! below it, in which `...` stands for any text. A `sh` block may only hold commands that
-//! `.ci/run` runs.
+//! file, and `NAME.rs` is built as the plugin `libNAME.so`. In a `console` block, each line after `$ `
+//! is run, must succeed, and must print the lines below it, in which `...` stands for any text. A `sh`
+//! block may only hold commands that `.ci/run` runs.
 
 use anyhow::{Result, bail, ensure};
 use libtest_mimic::{Arguments, Trial};
-use memloom_testkit::{Tool, repository_root};
+use memloom_testkit::{Tool, build_rust_plugin, repository_root};
 use std::path::{Path, PathBuf};
 
 fn matches(pattern: &str, text: &str) -> bool {
@@ -52,6 +52,12 @@ fn check(page: &Path) -> Result<()> {
         let name =
             body.strip_prefix("/* ").and_then(|rest| rest.lines().next()?.strip_suffix(" */"));
         match (language, name) {
+            ("rust", Some(name)) => {
+                let source = directory.path().join(name);
+                let plugin = source.with_file_name(format!("lib{name}")).with_extension("so");
+                std::fs::write(&source, body)?;
+                build_rust_plugin(Path::new(env!("CARGO_BIN_EXE_memloom")), &source, &plugin)?;
+            }
             (_, Some(name)) => std::fs::write(directory.path().join(name), body)?,
             ("console", _) => run_console(body, directory.path())?,
             ("sh", _) => {

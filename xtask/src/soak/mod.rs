@@ -6,6 +6,7 @@ mod context;
 mod csmith;
 mod instructions;
 mod machine_hooks;
+mod passes;
 mod tags;
 mod torture;
 mod windows;
@@ -84,6 +85,8 @@ enum Suite {
     Windows,
     /// Fault campaigns on the real programs under every shipped codec
     Campaigns,
+    /// The example passes, built by Cargo outside the repository
+    Passes,
 }
 
 impl Suite {
@@ -98,6 +101,7 @@ impl Suite {
             Self::Context => Some(context::run),
             Self::Instructions => Some(instructions::run),
             Self::MachineHooks => Some(machine_hooks::run),
+            Self::Passes => Some(passes::run),
             Self::Tags => Some(tags::run),
             Self::Windows => Some(windows::run),
             _ => None,

@@ -16,6 +16,7 @@ mod inspection;
 mod instructions;
 mod machine_hooks;
 mod matrix;
+mod passes;
 mod sandbox;
 mod simulator;
 mod tags;
@@ -56,6 +57,7 @@ fn main() -> Result<()> {
             hooks::trials,
             instructions::trials,
             machine_hooks::trials,
+            passes::trials,
             simulator::trials,
             tags::trials,
             traces::trials,
