@@ -37,7 +37,6 @@ pub struct Function {
     facts: FunctionFacts,
     position: Position,
     is_verified: bool,
-    changes: editing::Changes,
 }
 
 /// A basic block. It may end in several branches, or in none.
@@ -80,7 +79,7 @@ impl Function {
     ) -> Self {
         // SAFETY: the caller vouches for the function.
         let facts = unsafe { ffi::ml_function_facts(context.function) };
-        Self { context, facts, position, is_verified, changes: Default::default() }
+        Self { context, facts, position, is_verified }
     }
 
     pub(crate) fn raw(&self) -> Handle {

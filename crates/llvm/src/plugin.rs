@@ -26,8 +26,8 @@ pub enum Position {
     /// When prologues and epilogues exist, at every level of optimisation. LLVM has yet to order the
     /// blocks and to lengthen branches, so code of any size may be added.
     AfterPrologue,
-    /// The last place that all targets have, at every level of optimisation. Blocks are in their final
-    /// order, but the target may still expand some instructions, such as atomic ones.
+    /// When the blocks are in their order, on every target and at every level of optimisation. Code may
+    /// still be outlined, and the target may still expand some instructions, such as atomic ones.
     AfterLayout,
     /// When every instruction is final, at every level of optimisation, on RISC-V, x86 and AArch64.
     /// Nothing changes or removes what is added here, and no branch is lengthened but by the assembler.
@@ -61,7 +61,7 @@ impl Position {
             Self::BeforeRegisterAllocation => "machine-scheduler",
             Self::AfterRegisterAllocation => "stack-slot-coloring",
             Self::AfterPrologue => "prologepilog",
-            Self::AfterLayout => "stack-frame-layout",
+            Self::AfterLayout => "machine-sanmd",
             Self::BeforeEmission => "unpack-mi-bundles",
         }
     }
@@ -257,11 +257,16 @@ extern "C" fn run_machine(pass: *const c_void, context: &MachineContext) {
     }
 }
 
-/// A panic may leave code half changed, so it ends the compilation.
+pub(crate) fn without_unwinding<T>(work: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
+    let name = || loaded().plugin.name.to_string_lossy();
+    catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|_| Err(format!("internal error: the plugin `{}` panicked", name())))
+}
+
+/// For work that changes code. A panic may leave that half done, so it ends the compilation.
 pub(crate) fn contained<T>(work: impl FnOnce() -> T, report: impl FnOnce(&str)) -> T {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
-        let name = loaded().plugin.name.to_string_lossy();
-        report(&format!("internal error: the plugin `{name}` panicked"));
+    without_unwinding(|| Ok(work())).unwrap_or_else(|message| {
+        report(&message);
         stop()
     })
 }

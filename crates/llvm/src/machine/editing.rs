@@ -3,16 +3,16 @@
 use super::{Function, Instruction, NewOperand, Opcode, Operand, Register};
 use crate::Position;
 use crate::ffi::{self, Handle};
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
-/// What a pass has done to a function so far.
-#[derive(Default)]
-pub(super) struct Changes {
+// What the running pass has done so far. In `Function`, this would make each handle a key with interior
+// mutability.
+thread_local! {
     /// One edit may leave an instruction wrong until the next, so they are checked at the end.
-    edited: RefCell<BTreeSet<Handle>>,
+    static EDITED: RefCell<BTreeSet<Handle>> = const { RefCell::new(BTreeSet::new()) };
     /// From the first change on: whether LLVM's verifier is to judge the result.
-    needs_verifier: OnceCell<bool>,
+    static NEEDS_VERIFIER: Cell<Option<bool>> = const { Cell::new(None) };
 }
 
 impl Function {
@@ -20,27 +20,27 @@ impl Function {
     pub(super) fn changing(&self, handle: Handle) -> Handle {
         // What was wrong before is not this pass's doing.
         let was_valid = || self.is_verified && self.has_exact_flow() && self.verify().is_ok();
-        self.changes.needs_verifier.get_or_init(was_valid);
+        NEEDS_VERIFIER.set(Some(NEEDS_VERIFIER.get().unwrap_or_else(was_valid)));
         handle
     }
 
-    /// After an error, LLVM must not go on with the function.
+    /// It must follow every pass. After an error, LLVM must not go on with the function.
     pub(crate) fn check_changes(&self) -> Result<(), String> {
-        let edited = self.changes.edited.take().into_iter().map(|each| Instruction(self, each));
+        let is_judged = NEEDS_VERIFIER.take() == Some(true) && self.has_exact_flow();
+        let edited = EDITED.take().into_iter().map(|each| Instruction(self, each));
         edited.filter(|each| each.block().is_some()).try_for_each(Instruction::check_operands)?;
-        let is_judged = self.changes.needs_verifier.get() == Some(&true) && self.has_exact_flow();
         if is_judged { self.verify() } else { Ok(()) }
     }
 }
 
 impl<'a> Instruction<'a> {
     pub(super) fn is_edited(self) -> bool {
-        self.0.changes.edited.borrow().contains(&self.1)
+        EDITED.with_borrow(|edited| edited.contains(&self.1))
     }
 
     fn edited(self) -> Handle {
         assert!(self.block().is_some(), "the instruction has been removed");
-        self.0.changes.edited.borrow_mut().insert(self.1);
+        EDITED.with_borrow_mut(|edited| edited.insert(self.1));
         self.0.changing(self.1)
     }
 

@@ -3,7 +3,7 @@
 //! Within a block it is LLVM's own backward walk from the successors' live-in lists. Whatever that
 //! cannot see makes registers count as taken, never as free.
 
-use super::{Block, Function, Instruction, Register, RegisterClass};
+use super::{Block, Function, Instruction, Operand, Register, RegisterClass};
 use crate::ffi;
 use std::collections::HashMap;
 
@@ -46,20 +46,49 @@ impl<'a> Block<'a> {
         assert!(!function.position.precedes_allocation(), "registers are not yet allocated");
         // SAFETY: the block is alive.
         let all = ffi::collect(|sink, add| unsafe { ffi::ml_block_liveness(self.1, sink, add) });
-        let mut sets = all.split(|&register| register == 0);
-        let (mut before, mut instructions) = (HashMap::new(), self.instructions());
+        let mut instructions = self.instructions();
         // SAFETY: the instruction is alive.
         let is_inner = |each: &Instruction| unsafe { ffi::ml_instruction_is_inside_bundle(each.1) };
         instructions.retain(|each| !is_inner(each));
-        for (instruction, set) in instructions.into_iter().rev().zip(&mut sets) {
-            before.insert(instruction, set.iter().copied().map(Register).collect());
+        let sets = all.split(|&register| register == 0).take(instructions.len());
+        let mut sets: Vec<Vec<_>> =
+            sets.map(|set| set.iter().copied().map(Register).collect()).collect();
+        sets.reverse();
+        // Up to such an instruction, whatever has a value may be needed.
+        if let Some(last) = instructions.iter().rposition(|&each| hides_its_uses(each)) {
+            let mut valued = self.live_in();
+            for (instruction, live) in instructions[..=last].iter().zip(&mut sets) {
+                add_new(live, valued.iter().copied());
+                add_new(&mut valued, instruction.operands().into_iter().filter_map(defined));
+            }
         }
+        let before = instructions.into_iter().zip(sets).collect();
         Liveness { function, before, at_end: self.live_out() }
     }
 }
 
+/// On RISC-V, the call of `-msave-restore` does not list the registers that it saves, nor Zcmp's
+/// pop-and-return the function's result.
+fn hides_its_uses(instruction: Instruction) -> bool {
+    let facts = instruction.facts();
+    facts.sets_up_frame && facts.is_call
+        || facts.destroys_frame && facts.is_return && facts.may_load && !facts.is_call
+}
+
+fn defined(operand: Operand) -> Option<Register> {
+    operand.register().filter(|_| matches!(operand, Operand::Register { is_definition: true, .. }))
+}
+
+fn add_new(set: &mut Vec<Register>, registers: impl Iterator<Item = Register>) {
+    for register in registers {
+        if !set.contains(&register) {
+            set.push(register);
+        }
+    }
+}
+
 impl<'a> Liveness<'a> {
-    /// The registers that are live before an instruction, or at the block's end, each with its parts.
+    /// The registers that may be live before an instruction, or at the block's end.
     /// `None` inside a bundle, and for an instruction that the block did not have.
     pub fn live(&self, before: Option<Instruction<'a>>) -> Option<&[Register]> {
         before.map_or(Some(&self.at_end), |each| self.before.get(&each)).map(Vec::as_slice)

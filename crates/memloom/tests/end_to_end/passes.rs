@@ -58,7 +58,7 @@ fn commented_spills(assembly: &str) -> String {
 
 fn expect_counts(output: &Output, assembly: &str) -> Result<()> {
     let expected = commented_spills(assembly);
-    ensure!(expected.contains("crowded: ") && !expected.contains("crowded: 0"), "{assembly}");
+    ensure!(expected.lines().any(|line| !line.contains(" 0 spills")), "no spill in {assembly}");
     ensure!(
         output.stderr == expected,
         "expected\n{expected}but `{}` said\n{}",
@@ -149,6 +149,21 @@ fn positions_and_registers(sandbox: &Sandbox) -> Result<()> {
             run(sandbox, platform, "case.o")?.expect_status(0)?.expect_same_as(&plain)?;
         }
     }
+    // In each of these, LLVM's code uses registers that its instructions do not list.
+    let plain = run(sandbox, Platform::Rv32, "passes/pressure.c")?;
+    for flags in ["-Os -msave-restore", "-Oz -march=rv32imac_zcmp"] {
+        let arguments = format!("--target=riscv32-unknown-elf {flags} passes/pressure.c");
+        compile_case(sandbox, "ruin free registers", &arguments)?.expect_status(0)?;
+        sandbox.run("cc case.o -o program")?;
+        let output = sandbox.run("run program")?;
+        ensure!(output.stdout == plain.stdout, "expected {plain}\nbut {output}");
+    }
+    // memloom's passes come later, and encode what a user's has added.
+    let line = "cc --policy=duplicate -fpass-plugin=./plugin.so one.c -o program";
+    sandbox.tool(line).env("CASE", "extra load").succeed()?;
+    let listing = sandbox.run("disasm program")?.stdout;
+    let is_added = |line: &&str| line.contains("lhu t0, -2(sp)");
+    ensure!(listing.lines().find(is_added).is_some_and(|it| it.contains("encoded")), "{listing}");
     for (case, platform) in [("new register", Platform::Rv32), ("x86 address", Platform::X86_64)] {
         sandbox.write("one.c", "volatile int forty = 40; int main(void) { return forty; }")?;
         compile_case(sandbox, case, &format!("{} -O2 one.c", platform.flags()[0]))?

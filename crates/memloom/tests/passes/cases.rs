@@ -57,6 +57,9 @@ fn run(function: &Function, position: Position) -> Result<(), String> {
         ("positions", _) => eprintln!("{position:?}"),
         ("ruin free registers", Position::BeforeEmission) => ruin_free_registers(function)?,
         ("new register", Position::AfterSelection) => add_two_to_result(function, last)?,
+        ("extra load", Position::BeforeEmission) => {
+            build("LHU", &[Definition(register("X5")), Use(register("X2")), Number(-2)])?;
+        }
         ("x86 address", Position::BeforeEmission) => {
             let result = register("RAX");
             let address = [Use(result), Number(1), NoRegister, Number(2), NoRegister];
@@ -120,5 +123,9 @@ fn ruin_free_registers(function: &Function) -> Result<(), String> {
             }
         }
     }
-    if count == 0 { Err("no register was ever free".to_owned()) } else { Ok(()) }
+    if count == 0 && !function.is_outlined() {
+        Err("no register was ever free".to_owned())
+    } else {
+        Ok(())
+    }
 }

@@ -99,7 +99,7 @@ fn bit_fields_in_cplusplus(sandbox: &Sandbox) -> Result<()> {
         write(fields)?;
         expect_errors(sandbox, &format!("--tags {level} -c x.cpp"), error)?;
     }
-    let doubt = "warning: ./s.h:3: if an ML_TAG here is on the bit-field `b`, it has no effect; use ML_TAGGED on a pointer to its struct, or give each field one line of its own";
+    let doubt = "warning: ./s.h:3: if an ML_TAG here is on the bit-field `b`, it has no effect; use ML_TAGGED on a pointer to its struct, or give each field one line of its own [-Wbackend-plugin]";
     let cases = [
         ("int b : 3 SECRET; int c;", Some(doubt)),
         ("int b : 3\nSECRET;", Some(doubt)),
