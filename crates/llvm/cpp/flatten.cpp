@@ -1,14 +1,10 @@
 // Loops, and the inlining and unrolling of chosen calls and loops.
+#include "analyses.h"
 #include "bridge.h"
-#include "llvm/Analysis/AssumptionCache.h"
 #include "llvm/Analysis/InlineCost.h"
-#include "llvm/Analysis/LoopInfo.h"
 #include "llvm/Analysis/OptimizationRemarkEmitter.h"
 #include "llvm/Analysis/ScalarEvolutionExpressions.h"
-#include "llvm/Analysis/TargetLibraryInfo.h"
-#include "llvm/IR/Dominators.h"
 #include "llvm/IR/IRBuilder.h"
-#include "llvm/IR/Module.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 #include "llvm/Transforms/Utils/UnrollLoop.h"
@@ -22,21 +18,6 @@ struct LoopFacts {
 };
 
 namespace {
-
-// Made afresh, since a pass in Rust does not tell LLVM's analysis managers what it changes.
-struct Analyses {
-  DominatorTree dominators;
-  LoopInfo loops;
-  AssumptionCache assumptions;
-  TargetLibraryInfoImpl library;
-  TargetLibraryInfo functions;
-  ScalarEvolution evolution;
-
-  explicit Analyses(Function &function)
-      : dominators(function), loops(dominators), assumptions(function),
-        library(function.getParent()->getTargetTriple()), functions(library),
-        evolution(function, functions, assumptions, dominators, loops) {}
-};
 
 // Unrolling leaves the rest of the last round in place behind the exit that it must take, as code
 // that only seems to run. A counter makes that exit's condition a constant.

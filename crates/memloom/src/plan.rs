@@ -68,7 +68,11 @@ impl Prepared {
         let others = policies.into_iter().map(|(_, policy)| policy);
         plan.policies = others.filter(Policy::has_more_than_codec).collect();
         crate::trace::check_one_recorder(&plan.policies)?;
-        let additions = invocation.features.plan(&mut plan)?;
+        let mut additions = invocation.features.plan(&mut plan)?;
+        if codec.is_some() {
+            // The audit learns the layout from a stamp, which only what the plugin compiles has.
+            additions.sources.push(("stamp.c".to_owned(), String::new()));
+        }
         if let (Some(_), System::Bare(bare)) = (plan.machine_hooks(), &target.system) {
             bare.0.check_can_be_woven("--hook-level=machine")?;
             ensure!(

@@ -92,7 +92,6 @@ fn before_optimisation(module: &mut Module) -> Result<(), String> {
     }
     windows::before_optimisation(module, plan)?;
     tags::before_optimisation(module, plan)?;
-    instructions::before_optimisation(module, plan)?;
     context::before_optimisation(module, plan)?;
     hooks::before_optimisation(module, plan);
     match module.debug_flags().as_str() {

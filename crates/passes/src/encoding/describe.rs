@@ -63,7 +63,8 @@ pub fn describe<'a>(
         let mut instructions = block.instructions();
         instructions.retain(|instruction| !instruction.facts().is_meta);
         let last = instructions.last().map(|instruction| instruction.facts());
-        let mut falls_through = !last.is_some_and(|last| last.is_barrier);
+        // LLVM also calls the call of an outlined function a barrier.
+        let mut falls_through = !last.is_some_and(|last| last.is_barrier && last.is_terminator);
         if falls_through && !next.is_some_and(|next| successors.contains(next)) {
             if last.is_some_and(|last| last.is_inline_assembly) {
                 unseen.extend(next);

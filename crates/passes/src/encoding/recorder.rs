@@ -2,7 +2,7 @@
 
 use super::names::Names;
 use crate::directives;
-use memloom_llvm::machine::{Block, Function, Instruction, NewOperand, TargetFlag};
+use memloom_llvm::machine::{Block, Function, Instruction, NewOperand};
 use memloom_records::{Claim, Origin, SITES_SECTION};
 use memloom_weaver::{Label, RegisterSet};
 
@@ -82,7 +82,6 @@ impl<'a> Recorder<'a> {
             self.record(claim, Origin::Program, range, None);
         }
         let directives = directives::in_section(SITES_SECTION, &self.records) + more;
-        let text = NewOperand::Symbol { name: &directives, plus: 0, flag: TargetFlag::NONE };
-        behind.insert(None, self.names.inline_assembly, &[text, NewOperand::Number(0)], None);
+        behind.insert_assembly(None, &directives, false);
     }
 }

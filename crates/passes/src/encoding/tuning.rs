@@ -19,7 +19,10 @@ pub fn run(module: &mut Module, plan: &Plan) -> Result<(), String> {
     };
     let mut for_speed = Vec::new();
     for function in module.functions().filter(is_optimised) {
-        add_features(function, SCHEDULE_FOR_REGISTERS);
+        // From that order, the outliner of -Oz can make code that LLVM's own verifier refuses.
+        if !function.has_attribute("minsize") {
+            add_features(function, SCHEDULE_FOR_REGISTERS);
+        }
         // libgcc's prologues and epilogues know nothing of registers that have another purpose.
         let reserves = function.text_attribute(FEATURES).is_some_and(|it| it.contains("+reserve-"));
         if is_for_size && !reserves && !plan.has_features() {

@@ -15,10 +15,6 @@ use memloom_llvm::machine::{Function, Operand};
 use memloom_plan::Plan;
 use memloom_plan::instructions::{BUILTIN_PREFIX, Instruction, Type};
 
-pub fn before_optimisation(_module: &mut Module, _plan: &Plan) -> Result<(), String> {
-    Ok(())
-}
-
 pub fn before_code_generation(module: &mut Module, plan: &Plan) -> Result<(), String> {
     let Some(instructions) = &plan.instructions else { return Ok(()) };
     if instructions.is_emulated {
