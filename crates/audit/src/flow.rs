@@ -57,7 +57,10 @@ fn transfer(code: &Code, map: &MemoryMap, index: usize, facts: &mut Facts) {
     };
     facts.apply(instruction, line.address);
     match instruction.op {
-        Op::Jal if code.is_performed(index) && let Some(repeat) = code.repeats.get(&index) => {
+        Op::Jal
+            if code.is_performed(index)
+                && let Some(repeat) = code.repeats.get(&index) =>
+        {
             facts.forget(repeat.load.rd)
         }
         Op::Jal | Op::Jalr if code.controls[index].boots(map) => *facts = facts_at_entry(map),

@@ -171,7 +171,12 @@ impl Judgement {
                     window,
                 )?);
             }
-            problems.extend(runtime::check_routines(code, &mut new_sandbox(), &reference, &operations)?);
+            problems.extend(runtime::check_routines(
+                code,
+                &mut new_sandbox(),
+                &reference,
+                &operations,
+            )?);
             Ok::<_, Error>(problems)
         };
         let examine_regions = || {

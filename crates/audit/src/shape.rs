@@ -27,7 +27,9 @@ pub(crate) enum Action {
     /// The runtime performs the instruction.
     Perform,
     /// The runtime repeats the instruction, a load. Its address may be that of the second cell.
-    Repeat { is_second: bool },
+    Repeat {
+        is_second: bool,
+    },
     /// A call to the fault handler.
     Fault,
 }

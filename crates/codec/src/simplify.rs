@@ -71,7 +71,13 @@ pub fn finish(
         Some(value) => Some(temporary(renumber(value))?),
         None => None,
     };
-    Some(Sequence { code, result, suits_plain_objects, needs_indivisibility: false, is_repeatable: false })
+    Some(Sequence {
+        code,
+        result,
+        suits_plain_objects,
+        needs_indivisibility: false,
+        is_repeatable: false,
+    })
 }
 
 fn temporary(value: Value) -> Option<u8> {

@@ -102,13 +102,13 @@ fn build(
     let shared = entry.join("shared.o");
     let routines = shared_routines(&encoding.target, &encoding.codec, object.flags)?;
     crate::write(&shared, routines.write()?)?;
-    let plan = Plan::new(Platform::BareRiscV(libraries.isa), Some(encoding));
+    let plan = Plan::new(Platform::BareRiscV(libraries.isa), Some(encoding.clone()));
     let task = plan::store(entry, &Task::Compile(plan.into()))?;
     runtime::write_library(
         cache,
         libraries,
         entry,
-        runtime::Weaving::Compiler(&task, settings.layout, &shared),
+        runtime::Weaving::Compiler(&task, &encoding, &shared),
     )
 }
 

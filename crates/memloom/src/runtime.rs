@@ -4,6 +4,7 @@ use crate::architecture::Libraries;
 use crate::cache::{self, Cache, Key};
 use crate::tools::{self, joined};
 use anyhow::Result;
+use memloom_codec::{Encoding, Settings};
 use memloom_objects::archive::{self, Member};
 use memloom_records::Layout;
 use memloom_riscv::Xlen;
@@ -101,7 +102,7 @@ pub fn definitions(layout: Layout) -> impl Iterator<Item = &'static str> {
 pub enum Weaving<'a> {
     None,
     /// The plugin, with this stored task. The object of shared routines is woven already.
-    Compiler(&'a Path, Layout, &'a Path),
+    Compiler(&'a Path, &'a Encoding, &'a Path),
     /// The link, for hooks at the machine level, and with a layout also for a codec.
     Link(Option<Layout>),
 }
@@ -115,9 +116,8 @@ pub fn write_library(
     let (files, layout) = match weaving {
         Weaving::None => ([COMMON, ONLY_PLAIN].concat(), None),
         Weaving::Link(None) => ([COMMON, ONLY_PLAIN, ONLY_PLAIN_WITH_HOOKS].concat(), None),
-        Weaving::Compiler(_, layout, _) | Weaving::Link(Some(layout)) => {
-            ([COMMON, TUNED].concat(), Some(layout))
-        }
+        Weaving::Compiler(_, &Encoding { settings: Settings { layout, .. }, .. }, _)
+        | Weaving::Link(Some(layout)) => ([COMMON, TUNED].concat(), Some(layout)),
     };
     let mut objects = compile(&files, directory, |_| {
         let mut clang = clang(cache, libraries)?;
@@ -125,7 +125,8 @@ pub fn write_library(
         clang.args(layout.into_iter().flat_map(definitions));
         // A hook's own accesses would come between any two labels.
         clang.args(matches!(weaving, Weaving::Link(_)).then_some("-D__ML_OBSERVED"));
-        if let Weaving::Compiler(task, ..) = weaving {
+        if let Weaving::Compiler(task, encoding, _) = weaving {
+            clang.args(encoding.is_bytewise.then_some("-D__ML_BYTEWISE"));
             tools::load_plugin(&mut clang, task)?;
         }
         Ok(clang)

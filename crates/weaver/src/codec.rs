@@ -147,7 +147,11 @@ impl<Op: Clone + PartialEq> Codec<Op> {
             let at_zero = sequence.at_offset_zero();
             (op, [sequence, at_zero])
         };
-        Self { sequences: sequences.into_iter().map(both).collect(), plain_memory, shares_routines: false }
+        Self {
+            sequences: sequences.into_iter().map(both).collect(),
+            plain_memory,
+            shares_routines: false,
+        }
     }
 
     pub fn sharing_routines(self, shares_routines: bool) -> Self {

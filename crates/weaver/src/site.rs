@@ -104,7 +104,9 @@ impl<T: Target> SiteWeaver<'_, T> {
                 && suits(instruction.immediate, second.excess)
         });
         let spent_base = shared_base.filter(|&base| {
-            known.is_none() && suits(instruction.immediate, 0) && self.may_spend(&shape, access, base)
+            known.is_none()
+                && suits(instruction.immediate, 0)
+                && self.may_spend(&shape, access, base)
         });
         let known = known.or(spent_base.map(|base| Second { holder: base, base, excess: 0 }));
         let (demand, Chosen { holder, mut others, borrowed }) =
@@ -305,10 +307,13 @@ impl<T: Target> SiteWeaver<'_, T> {
         let bind =
             |code: &mut Code<T::Op>, at: i32| labels.get(&at).inspect(|&&label| code.bind(label));
         let result = sequence.result.and_then(|result| register(Value::Temporary(result)));
-        let (mut first_load, mut spent_base) = (None, holder.filter(|_| holder == access.sources[0]));
+        let (mut first_load, mut spent_base) =
+            (None, holder.filter(|_| holder == access.sources[0]));
         for (&(role, template), at) in sequence.code.iter().zip(0..) {
             bind(self.code, at);
-            if let Some(base) = spent_base.take_if(|_| template.sources.contains(&Some(Value::SecondBase))) {
+            if let Some(base) =
+                spent_base.take_if(|_| template.sources.contains(&Some(Value::SecondBase)))
+            {
                 self.target.second_address(self.code, base, base);
             }
             if role == Role::Locate && sequence.is_repeatable && result == access.result {

@@ -45,7 +45,8 @@ pub(crate) fn walk<T: Target>(
             if let Effect::Access(access) = &function.steps[step].effect {
                 let (pins, owed) = (&pins.within[block], &pins.owed[block]);
                 let position = Position { function, flow, block, step, pins, owed };
-                let call = sharing::call(target, position, access, codec, (&mut code, &mut seconds));
+                let call =
+                    sharing::call(target, position, access, codec, (&mut code, &mut seconds));
                 walked.sites.push(call.unwrap_or_else(|| {
                     let (code, seconds, habits) = (&mut code, &mut seconds, &mut habits);
                     SiteWeaver { target, position, code, seconds, habits, busy_later }

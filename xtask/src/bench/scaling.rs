@@ -52,7 +52,9 @@ fn one_function(count: usize) -> String {
 
 fn initial_data(bytes: usize) -> String {
     let letters: String = (0..bytes).map(|at| char::from(b'a' + (at * at % 26) as u8)).collect();
-    format!("char text[] = \"{letters}\";\nint main(int count, char **_) {{ return text[count]; }}\n")
+    format!(
+        "char text[] = \"{letters}\";\nint main(int count, char **_) {{ return text[count]; }}\n"
+    )
 }
 
 /// CPU seconds, and the MiB of the largest process.

@@ -1,6 +1,8 @@
 //! How much memory a program takes, by its section headers.
 
-use memloom_records::symbols::{DISTANCE, PROTECTED_END, PROTECTED_START, RUNTIME_END, RUNTIME_START};
+use memloom_records::symbols::{
+    DISTANCE, PROTECTED_END, PROTECTED_START, RUNTIME_END, RUNTIME_START,
+};
 use memloom_testkit::{Elf, Section};
 
 /// The second cells of the image. Those of `.bss` have no section: start-up writes them.

@@ -108,5 +108,7 @@ fn generate(seed: u32, settings: &[Setting], directory: &Path) -> Result<Case> {
         ("clang", Source::File(path))
     };
     let setting = &settings[fastrand::Rng::with_seed(seed.into()).usize(..settings.len())];
-    Ok(Case::new(&format!("seed-{seed}-{compiler}"), source, setting).with_flags(FLAGS).perhaps_endless())
+    Ok(Case::new(&format!("seed-{seed}-{compiler}"), source, setting)
+        .with_flags(FLAGS)
+        .perhaps_endless())
 }

@@ -4,6 +4,7 @@ mod campaigns;
 mod case;
 mod context;
 mod csmith;
+mod fuzz;
 mod instructions;
 mod machine_hooks;
 mod passes;
@@ -88,6 +89,8 @@ enum Suite {
     Windows,
     /// Fault campaigns on the real programs under every shipped codec
     Campaigns,
+    /// Damaged objects, programs, declarations, traces and results
+    Fuzz,
     /// The example passes, built by Cargo outside the repository
     Passes,
 }
@@ -101,6 +104,7 @@ impl Suite {
     fn own_run(self) -> Option<fn(&Memloom, &Options) -> Result<()>> {
         match self {
             Self::Campaigns => Some(campaigns::run),
+            Self::Fuzz => Some(fuzz::run),
             Self::Csmith => Some(csmith::run),
             Self::Context => Some(context::run),
             Self::Instructions => Some(instructions::run),
@@ -175,7 +179,8 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
 
 fn compare_codecs(memloom: &Memloom, suite: Suite, options: &Options) -> Result<()> {
     let name = suite.name();
-    let codecs: &[&str] = if matches!(suite, Suite::Codecs) { &SHIPPED_CODECS } else { &TWO_CODECS };
+    let codecs: &[&str] =
+        if matches!(suite, Suite::Codecs) { &SHIPPED_CODECS } else { &TWO_CODECS };
     let mut variants = Variant::protected(
         &chosen_or(&options.policies, codecs),
         &chosen_or(&options.layouts, &LAYOUTS),

@@ -29,8 +29,16 @@ REPLACEABLE void *memset(void *start, int value, size_t length) {
 /* picolibc's versions of the rest read whole words, past the end of a string. In an interrupt
    handler, that could find a neighbouring byte half written, and raise a false alarm. */
 
+/* Under a whole-word codec a store to a neighbour changes both cells throughout, so no interrupt
+   may come between the two loads. */
+#ifdef __ML_BYTEWISE
+typedef const word peeked;
+#else
+typedef const volatile word peeked;
+#endif
+
 /* If the check of this one load fails, the runtime gives zero in place of a verdict. */
-__attribute__((unused)) static inline word peek(const word *at) {
+__attribute__((unused)) static inline word peek(peeked *at) {
   __asm__ volatile(".globl __memloom_peek_start\n__memloom_peek_start:" : "+r"(at) : : "memory");
   word value = *at;
   __asm__ volatile(".globl __memloom_peek_end\n__memloom_peek_end:" : "+r"(value) : : "memory");

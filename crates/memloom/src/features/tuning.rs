@@ -27,7 +27,9 @@ impl Feature for Options {
             let [sources @ .., (header, definitions)] = runtime::TUNED else { return Ok(()) };
             // Each addition is compiled by itself.
             let whole = |text: &str| text.replace(&format!("#include \"{header}\""), definitions);
-            additions.sources.extend(sources.iter().map(|&(name, text)| (name.into(), whole(text))));
+            additions
+                .sources
+                .extend(sources.iter().map(|&(name, text)| (name.into(), whole(text))));
         }
         Ok(())
     }

@@ -19,6 +19,7 @@ const ANNOUNCED: &[(&str, &str)] = &[
     ("constant", "read_int"),
     ("heap", "strtol"),
     ("host", "sys_semihost"),
+    ("string", "strlen"),
     ("byte", "read_byte"),
     ("atomic", "add_atomically"),
     ("volatile_local", "main"),
@@ -33,6 +34,7 @@ const ON_THE_STACK: &[(&str, &str)] =
 pub fn trials() -> Vec<Trial> {
     let mut trials = crate::trials![
         a_plain_build_goes_wrong_silently,
+        a_shared_routine_names_its_caller,
         a_handler_can_exit,
         a_handler_that_returns_ends_the_program,
         a_handler_can_recover_again_and_again,
@@ -98,6 +100,10 @@ impl<'a> Victim<'a> {
         );
         Ok(())
     }
+}
+
+fn a_shared_routine_names_its_caller(sandbox: &Sandbox) -> Result<()> {
+    in_data(&Victim::build(sandbox, "-O2 --policy=duplicate --weave=shared")?)
 }
 
 fn in_data(victim: &Victim) -> Result<()> {

@@ -21,6 +21,7 @@ mod sandbox;
 mod simulator;
 mod tags;
 mod traces;
+mod tuning;
 mod windows;
 
 use anyhow::Result;
@@ -61,6 +62,7 @@ fn main() -> Result<()> {
             simulator::trials,
             tags::trials,
             traces::trials,
+            tuning::trials,
             windows::trials,
         ]
         .into_iter()

@@ -60,8 +60,20 @@ const HOOKED: &[&str] = &[
     "-Os -msave-restore --policy=machine_hooks/model.c --hook-level=machine --policy=complement",
 ];
 
-const SETS: &[(&str, &[&str])] =
-    &[("$SWEEP", SWEEP), ("$CODECS", CODECS), ("$TARGETS", TARGETS), ("$HOOKED", HOOKED)];
+/// Accesses that call shared routines: with few registers, and with floating-point ones.
+const SHARED: &[&str] = &[
+    "-O2 --policy=duplicate --weave=shared",
+    "-Os -flto -march=rv32emac --policy=complement --weave=shared",
+    "-O2 -g -march=rv64imafdc --policy=an --layout=interleaved --weave=shared",
+];
+
+const SETS: &[(&str, &[&str])] = &[
+    ("$SWEEP", SWEEP),
+    ("$CODECS", CODECS),
+    ("$TARGETS", TARGETS),
+    ("$HOOKED", HOOKED),
+    ("$SHARED", SHARED),
+];
 
 /// Every line that `pattern` stands for: a set's name is any of its lines, and `{a|b}` is either.
 pub fn expand(pattern: &str) -> Vec<String> {

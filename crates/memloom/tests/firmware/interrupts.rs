@@ -69,6 +69,8 @@ fn conflicts(target: Target, policy: &str) -> Vec<Conflict> {
             add(&format!("neighbour_store_{bits}"), WHOLE_WORD);
         }
     }
+    add("interrupted_string", unchecked);
+    add("string_in_handler", &["mask"]);
     add("separate_words", &["mask", "counter", CALLED]);
     for name in ["amo", "reservation", "abandoned_reservation", "emergency_spill"] {
         add(name, ALL);

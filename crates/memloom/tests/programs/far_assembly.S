@@ -1,5 +1,5 @@
 // As far_branches.c, for the rewriter.
-//! build: --policy=duplicate -DSTEPS=300
+//! build: --policy=duplicate -DSTEPS=300 {|--layout=interleaved}
 //! build: -DSTEPS=5000 --policy=machine_hooks/model.c --hook-level=machine
 //! build: --policy=complement -march=rv32i -DSTEPS=30000 {|-mno-relax}
   .globl main

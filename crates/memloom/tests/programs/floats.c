@@ -1,5 +1,6 @@
 // Floating-point accesses keep every bit, wherever they reach, and agree with integer ones.
 //! build: $TARGETS
+//! build: $SHARED => outlined
 //! build: -O2 -march=rv32imafdc -mabi=ilp32 --policy=policies/table.c
 //! build: -O2 -march=rv32imafc --policy={duplicate|policies/table.c}
 //! build: -O2 -march={rv32imafdc|rv64imafdc} --policy={policies/table.c|counter|address}

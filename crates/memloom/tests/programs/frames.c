@@ -5,6 +5,7 @@
 //! build: -O2 -fstack-protector-all -funwind-tables --policy=duplicate
 //! build: -O2 -ffixed-x18 -ffixed-x31 -ffunction-sections -fdata-sections --policy=complement
 //! build: $HOOKED
+//! build: $SHARED => outlined
 #include "parts/test.h"
 #include <alloca.h>
 #include <setjmp.h>

@@ -1,6 +1,7 @@
 // Each way for an ordinary access to reach plain memory, alone, so that no other keeps the range
 // checks in the program.
 //! build: -O2 -DWAY={1|2|3|4|5|6|7} --policy=duplicate --layout=interleaved
+//! build: -O2 -DWAY=1 -march=rv64imafdc --policy=an --layout=interleaved --weave=shared
 //! build: {-O0|-O2} -DWAY=4 --policy=mask
 #include "parts/test.h"
 #include <memloom.h>

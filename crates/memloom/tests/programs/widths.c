@@ -3,6 +3,7 @@
 //! build: $TARGETS
 //! build: -O2 -mno-strict-align --policy={duplicate|policies/keyed.c}
 //! build: $HOOKED
+//! build: $SHARED => outlined
 #include "parts/test.h"
 
 union mixed {

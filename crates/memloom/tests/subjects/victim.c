@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #define STOP(name) NOINLINE void before_##name(const volatile void *at) { __asm__ volatile("" : : "r"(at) : "memory"); }
-STOP(global) STOP(constant) STOP(heap) STOP(host) STOP(byte) STOP(atomic)
+STOP(global) STOP(constant) STOP(heap) STOP(host) STOP(string) STOP(byte) STOP(atomic)
 STOP(volatile_local) STOP(volatile_member) STOP(volatile_cast)
 STOP(volatile_object) STOP(volatile_static) STOP(plain_object)
 
@@ -53,6 +53,8 @@ int main(void) {
   char *text = strdup(OPAQUE(&"12345678"[0]));
   before_heap(text), SHOW(strtol(text, NULL, 16));
   before_host(text + 4), write(STDOUT_FILENO, text, 8);
+  static _Alignas(4) char words[] = "four\2 words";
+  before_string(words + 4), SHOW(strlen(OPAQUE(&words[0])));
   before_byte(bytes), SHOW(read_byte(OPAQUE(&bytes[0])));
   before_atomic(&counter), SHOW(add_atomically(OPAQUE(&counter)));
   volatile int local = 1;

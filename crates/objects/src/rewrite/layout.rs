@@ -92,7 +92,11 @@ impl<'a> Layout<'a> {
             Item::Transfer(instruction, _) => self.transfer_length(instruction, 0),
             Item::FullJump(..) | Item::Low(..) => 4,
             Item::New(_, new) => match new.immediate {
-                Immediate::Perform | Immediate::Routine(_) | Immediate::Linked(_) if new.op == Op::Jal => 8,
+                Immediate::Perform | Immediate::Routine(_) | Immediate::Linked(_)
+                    if new.op == Op::Jal =>
+                {
+                    8
+                }
                 Immediate::Number(_) if self.compressed(new.into()).is_some() => 2,
                 _ => 4,
             },

@@ -30,7 +30,16 @@ fn codec(target: &RiscV) -> Codec<Op> {
         [Base, SecondBase].map(|at| step(Role::Locate, store, None, [Some(at), Some(Data)]));
     let sequences =
         [(load, loads, Some(1)), (store, stores.to_vec(), None)].map(|(op, code, result)| {
-            (op, Sequence { code, result, suits_plain_objects: false, needs_indivisibility: false, is_repeatable: false })
+            (
+                op,
+                Sequence {
+                    code,
+                    result,
+                    suits_plain_objects: false,
+                    needs_indivisibility: false,
+                    is_repeatable: false,
+                },
+            )
         });
     Codec::new(sequences.to_vec(), PlainMemory::Objects)
 }

@@ -139,7 +139,9 @@ impl<'a> Writer<'a> {
             format => unreachable!("the weaver makes no instruction of the format {format:?}"),
         };
         let opcode = match (op.format(), own) {
-            _ if matches!(new.immediate, Immediate::Perform | Immediate::Routine(_)) => names.call_with_link,
+            _ if matches!(new.immediate, Immediate::Perform | Immediate::Routine(_)) => {
+                names.call_with_link
+            }
             // Its opcode carries the ordering.
             (Format::Atomic | Format::Reserve, Some(access)) => access.opcode(),
             _ => names.opcode(op),

@@ -12,7 +12,8 @@ const SCHEDULE_FOR_REGISTERS: &str = "+disable-latency-sched-heuristic,\
     +disable-misched-load-clustering,+disable-misched-store-clustering";
 
 pub fn run(module: &mut Module, plan: &Plan) -> Result<(), String> {
-    let is_for_size = plan.encoding.as_ref().is_some_and(|encoding| encoding.settings.shares_routines);
+    let is_for_size =
+        plan.encoding.as_ref().is_some_and(|encoding| encoding.settings.shares_routines);
     let is_optimised = |function: &Function| {
         !function.is_declaration()
             && !["optnone", "naked"].into_iter().any(|name| function.has_attribute(name))

@@ -6,6 +6,7 @@
 #include <memloom.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <string.h>
 
 #define KEPT __attribute__((used, retain))
 #define CONFLICT(name, subject, handler, outcome)      \
@@ -55,6 +56,13 @@ NEIGHBOURS(16, uint16_t)
 VOLATILE_ACCESSES(64, uint64_t)
 NEIGHBOURS(32, uint32_t)
 #endif
+
+/* The byte that changes lies behind a string's end, in the same word. */
+static _Alignas(ml_word) char text[16] = "a\0bcdefghijklm";
+#define LENGTH strlen(OPAQUE(&text[0]))
+#define NEIGHBOUR OPAQUE(&text[0])[3]
+CONFLICT(interrupted_string, subject_saw = LENGTH, NEIGHBOUR = 'z', subject_saw == 1 && NEIGHBOUR == 'z')
+CONFLICT(string_in_handler, NEIGHBOUR = 'z', handler_saw = LENGTH, handler_saw == 1 && NEIGHBOUR == 'z')
 
 /* These share nothing but the codec's state, or the runtime. */
 static ml_word of_subject[2], of_handler[2];
