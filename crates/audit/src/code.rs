@@ -9,7 +9,7 @@ use crate::memory_map::MemoryMap;
 use crate::{Content, Line};
 use memloom_records::Claim;
 use memloom_records::instructions::Memory;
-use memloom_riscv::{Format, Instruction, Isa, Op, Register, custom, decode};
+use memloom_riscv::{Instruction, Isa, Op, Register, custom, decode};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -41,19 +41,13 @@ impl Control {
             Content::Undecodable => return Self::Next,
             Content::Data => return Self::Stop,
         };
-        let from = |base: u32| base.wrapping_add_signed(instruction.imm);
-        let target = match instruction.op {
-            Op::Jal => Some(from(line.address)),
-            Op::Jalr => previous.and_then(|previous| {
-                let upper = previous.instruction().filter(|upper| upper.op == Op::Auipc)?;
-                let base = previous.address.wrapping_add_signed(upper.imm);
-                (upper.writes() == Some(instruction.rs1)).then_some(from(base) & !1)
-            }),
+        let target = line.target(previous);
+        match instruction.op {
+            Op::Jal | Op::Jalr => {}
             Op::Mret | Op::Sret | Op::CmPopret | Op::CmPopretz => return Self::Leave,
             Op::Unimp => return Self::Stop,
-            op if op.format() == Format::Branch => return Self::Branch(from(line.address)),
-            _ => return Self::Next,
-        };
+            _ => return target.map_or(Self::Next, Self::Branch),
+        }
         match (instruction.rd, target) {
             (Register::ZERO, Some(target)) => Self::Jump(target),
             (Register::ZERO, None) => Self::Leave,

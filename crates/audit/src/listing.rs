@@ -1,5 +1,5 @@
 use memloom_records::Origin;
-use memloom_riscv::Instruction;
+use memloom_riscv::{Format, Instruction, Op};
 use serde::Serialize;
 
 /// Why a raw access is allowed.
@@ -62,6 +62,21 @@ impl Line {
 
     pub fn end(&self) -> u32 {
         self.address + self.length
+    }
+
+    /// Where a branch, a jump or a call leads, if it and the line before it say so.
+    pub fn target(&self, previous: Option<&Line>) -> Option<u32> {
+        let instruction = self.instruction()?;
+        let from = |base: u32| base.wrapping_add_signed(instruction.imm);
+        match instruction.op {
+            Op::Jalr => {
+                let upper = previous?.instruction().filter(|upper| upper.op == Op::Auipc)?;
+                let base = previous?.address.wrapping_add_signed(upper.imm);
+                (upper.writes() == Some(instruction.rs1)).then_some(from(base) & !1)
+            }
+            op if op == Op::Jal || op.format() == Format::Branch => Some(from(self.address)),
+            _ => None,
+        }
     }
 }
 

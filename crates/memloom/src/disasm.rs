@@ -7,7 +7,7 @@ use memloom_audit::{Class, Content, Line, Listing};
 use memloom_records::instructions::{Declared, INSTRUCTIONS_SECTION};
 use memloom_records::tags::{TAGS_SECTION, Tag, Tagged};
 use memloom_riscv::custom::{self, Custom};
-use memloom_riscv::{Format, Instruction, Op, Register};
+use memloom_riscv::{Instruction, Op};
 use object::{Architecture, Object, ObjectKind, ObjectSection, SectionKind};
 use std::io::{BufWriter, Write};
 use std::path::Path;
@@ -142,22 +142,12 @@ fn assembly(
     previous: Option<&Line>,
     listing: &Listing,
 ) -> String {
-    let upper = previous.and_then(|previous| Some((previous.address, previous.instruction()?)));
     let text = instruction.to_string();
-    let (text, from) = match (instruction.op.format(), upper) {
-        (Format::Branch | Format::Jump, _) => {
-            (text.rsplit_once(' ').map_or(&*text, |(rest, _)| rest), line.address)
-        }
-        (_, Some((address, upper)))
-            if (upper.op, instruction.op) == (Op::Auipc, Op::Jalr)
-                && upper.rd == instruction.rs1
-                && upper.rd != Register::ZERO =>
-        {
-            (&*text, address.wrapping_add_signed(upper.imm))
-        }
-        _ => return text,
+    let Some(target) = line.target(previous) else { return text };
+    let text = match instruction.op {
+        Op::Jalr => &text,
+        _ => text.rsplit_once(' ').map_or(&*text, |(rest, _)| rest),
     };
-    let target = from.wrapping_add_signed(instruction.imm);
     let place = listing.function_at(target).map(|function| match target - function.address {
         0 => format!(" <{}>", function.name.escape_debug()),
         offset => format!(" <{}+{offset:#x}>", function.name.escape_debug()),
