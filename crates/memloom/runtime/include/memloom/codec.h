@@ -30,11 +30,18 @@ extern ml_word ml_state __asm__("__memloom_state");
 /* For programs. */
 
 /* Keeps a static object in plain memory, for hardware that reads or writes it. It goes on the
-   definition only. */
+   definition, and may be on declarations too. */
 #define ML_PLAIN ML_PLAIN_NUMBERED_(__COUNTER__)
 /* Each object gets its own section, because constants and variables cannot share one. */
 #define ML_PLAIN_NUMBERED_(number) ML_PLAIN_NAMED_(number)
+#ifdef __clang__
+/* A second use names another section for the same object, and either will do. */
+#define ML_PLAIN_NAMED_(name)                                                                      \
+  _Pragma("clang diagnostic push") _Pragma("clang diagnostic ignored \"-Wsection\"")               \
+  __attribute__((section(".memloom.plain." #name))) _Pragma("clang diagnostic pop")
+#else
 #define ML_PLAIN_NAMED_(name) __attribute__((section(".memloom.plain." #name)))
+#endif
 
 /* A program may define this to hear of a fault first. It runs with interrupts masked.
    If it returns, the fault is reported and the program ends with status 99. */

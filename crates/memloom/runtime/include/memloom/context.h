@@ -9,7 +9,7 @@
 uintptr_t ml_next_context(uintptr_t current, const ml_site *call);
 
 /* For a call's site in an inlined function: the site of the call that was inlined. Otherwise null. */
-static inline const ml_site *ml_inlined_at(const ml_site *call) {
+static __inline__ const ml_site *ml_inlined_at(const ml_site *call) {
   struct __ml_call {
     ml_site site;
     const ml_site *inlined_at;
@@ -23,7 +23,7 @@ static inline const ml_site *ml_inlined_at(const ml_site *call) {
 #if defined __ML_POLICY || defined __ML_CONTEXT
 uintptr_t ml_context(void) __attribute__((__nothrow__));
 #else
-static inline uintptr_t ml_context(void) { return 0; }
+static __inline__ uintptr_t ml_context(void) { return 0; }
 #endif
 
 /* For programs under the policy `call-path`. */
