@@ -86,7 +86,14 @@ pub struct Invocation {
     pub seed: u64,
     pub memories: Memories,
     pub plain_constants: bool,
-    pub uses_gnu_linker: bool,
+    /// The last `-fuse-ld=` or `--ld-path=`, whole.
+    pub linker: Option<String>,
+    pub stops_before_linking: bool,
+    pub only_preprocesses: bool,
+    /// It has an option such as `-print-file-name`.
+    pub asks_for_path: bool,
+    /// The values of `-ffile-prefix-map` and `-fdebug-prefix-map`.
+    pub prefix_maps: Vec<String>,
     pub target: Option<String>,
     pub march: Option<String>,
     pub mcpu: Option<String>,
@@ -163,6 +170,10 @@ impl Invocation {
         Ok(invocation)
     }
 
+    pub fn uses_gnu_linker(&self) -> bool {
+        matches!(self.linker.as_deref(), Some("-fuse-ld=bfd" | "-fuse-ld=ld"))
+    }
+
     fn set(&mut self, option: &str, value: String) -> Result<()> {
         match option {
             "--layout" => {
@@ -188,7 +199,18 @@ impl Invocation {
             "-march" => self.march = value,
             "-mcpu" => self.mcpu = value,
             "-mabi" => self.mabi = value,
-            "-fuse-ld" => self.uses_gnu_linker = matches!(value.as_deref(), Some("bfd" | "ld")),
+            // To clang the path counts for more than the kind, wherever it stands.
+            "-fuse-ld" if self.linker.as_ref().is_some_and(|it| it.starts_with("--ld-path")) => {}
+            "-fuse-ld" | "--ld-path" => self.linker = value.map(|it| format!("{name}={it}")),
+            "-E" | "--preprocess" => {
+                (self.only_preprocesses, self.stops_before_linking) = (true, true)
+            }
+            "-c" | "-S" | "-M" | "-MM" | "-fsyntax-only" => self.stops_before_linking = true,
+            "-print-file-name"
+            | "--print-file-name"
+            | "-print-libgcc-file-name"
+            | "--print-libgcc-file-name" => self.asks_for_path = true,
+            "-ffile-prefix-map" | "-fdebug-prefix-map" => self.prefix_maps.extend(value),
             "--help" | "-help" => self.wants_help = true,
             "-nostdlib" | "-r" => (self.omits_start_files, self.omits_libraries) = (true, true),
             "-nostartfiles" => self.omits_start_files = true,

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use tempfile::TempDir;
@@ -28,9 +29,7 @@ impl Key {
 
     /// For an entry that memloom's own code shapes.
     pub fn of_this_build() -> Result<Self> {
-        Self::new()
-            .file(&crate::tools::plugin()?)?
-            .file(&std::env::current_exe()?.with_file_name("memloom"))
+        Self::new().file(&crate::tools::plugin()?)?.file(&crate::tools::own("memloom")?)
     }
 
     pub fn bytes(mut self, bytes: impl AsRef<[u8]>) -> Self {
@@ -50,6 +49,15 @@ impl Key {
     }
 }
 
+/// For a user whose home is read-only. Others can write beside it, so it must prove to be ours.
+fn private_directory() -> Option<PathBuf> {
+    let user = tempfile::tempfile().ok()?.metadata().ok()?.uid();
+    let directory = std::env::temp_dir().join(format!("memloom-{user}"));
+    let _ = fs::DirBuilder::new().mode(0o700).create(&directory);
+    let facts = directory.symlink_metadata().ok()?;
+    (facts.is_dir() && facts.uid() == user && facts.mode() & 0o777 == 0o700).then_some(directory)
+}
+
 impl Cache {
     pub fn open() -> Result<Self> {
         let variable =
@@ -59,7 +67,7 @@ impl Cache {
         let is_writable = |root: &PathBuf| {
             fs::create_dir_all(root).is_ok() && tempfile::tempfile_in(root).is_ok()
         };
-        match root.filter(is_writable) {
+        match root.filter(is_writable).or_else(private_directory) {
             Some(root) => Ok(Self::at(std::path::absolute(root)?)),
             None => {
                 let temporary = TempDir::new().context("cannot make a directory for the cache")?;
@@ -96,6 +104,12 @@ impl Cache {
             self.remove_old_entries();
         }
         Ok(entry)
+    }
+
+    /// An entry of one file.
+    pub fn file(&self, name: &str, contents: &[u8]) -> Result<PathBuf> {
+        let key = Key::new().bytes(name).bytes(contents);
+        Ok(self.entry("file", key, |entry| crate::write(&entry.join(name), contents))?.join(name))
     }
 
     fn remove_old_entries(&self) {

@@ -2,6 +2,7 @@
 
 use crate::arguments::{DebugInformation, Invocation};
 use crate::cache::Cache;
+use crate::features::Features;
 use crate::link::{Job, Request};
 use crate::plan::Prepared;
 use crate::target::{System, Target};
@@ -45,39 +46,51 @@ Examples:
   memloom cc -Os --policy=an --flash=0x80000000:256K --ram=0x80100000:64K app.c -o app.elf
 ";
 
+pub fn help() -> String {
+    HELP.replace("{features}", &Features::default().help())
+}
+
 pub fn cc(arguments: Vec<OsString>, is_for_cplusplus: bool) -> Result<()> {
     let invocation = Invocation::parse(arguments)?;
     if invocation.wants_help {
-        let help = HELP.replace("{features}", &invocation.features.help());
-        return Ok(std::io::stdout().write_all(help.as_bytes())?);
+        return Ok(std::io::stdout().write_all(help().as_bytes())?);
     }
     let mut clang = tools::CLANG.command()?;
     clang.args(is_for_cplusplus.then_some("--driver-mode=g++"));
     let cache = Cache::open()?;
     let status_file = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
-    let mut added = vec![joined("-isystem", &runtime::include_directory(&cache)?)];
-    if let Some(target) = Target::of(&invocation)? {
+    let mut added = Vec::from(runtime::header_arguments(&cache)?);
+    let target = match invocation.policies.is_empty() {
+        true => Target::of(&invocation)?,
+        false => Some(Target::supported(&invocation)?),
+    };
+    if let Some(target) = target {
         let prepared = Prepared::of(&invocation, &target, &cache)?;
         added.extend(arguments_for(&invocation, &target, prepared.as_ref())?);
-        clang.envs(prepared.iter().map(|prepared| (Task::VARIABLE, prepared.task())));
+        if let Some(prepared) = &prepared {
+            clang.env(Task::VARIABLE, prepared.task());
+            added.extend(dependency_arguments(&invocation, prepared, &cache)?);
+        }
         if let Some(job) = link_job(&invocation, target, prepared, &cache) {
+            check_linker(&invocation, &job)?;
             added.extend(["-fuse-ld=lld".into(), joined("--ld-path=", &std::env::current_exe()?)]);
             clang.env(Job::VARIABLE, serde_json::to_string(&(job, status_file.path()))?);
         }
     } else {
-        let target = invocation.target.as_deref().unwrap_or_default();
-        if !invocation.policies.is_empty() {
-            bail!(
-                "policies do not work on {target}, only on riscv32-unknown-elf, riscv64-unknown-elf, x86_64-linux-gnu and aarch64-linux-gnu"
-            );
-        }
-        added.push(format!("--target={target}").into());
+        added.extend(invocation.target.iter().map(|target| format!("--target={target}").into()));
     }
-    // The user's arguments come last, to win; but their system headers must come before ours,
-    // and so must the passes of their plugins, which may add tags.
+    tools::run_with(&mut clang, &combine(invocation.for_clang, added))?;
+    crate::read(status_file.path())?.first().map_or(Ok(()), |&status| Err(Reported(status).into()))
+}
+
+/// The user's arguments come last, to win; but their headers must come before ours, and so must the
+/// passes of their plugins, which may add tags.
+pub fn combine(mut given: Vec<OsString>, added: Vec<OsString>) -> Vec<OsString> {
     let (late, options): (Vec<_>, Vec<_>) = added.into_iter().partition(|argument| {
         let starts_with = |start: &str| argument.as_encoded_bytes().starts_with(start.as_bytes());
-        starts_with("-isystem") || starts_with("-fpass-plugin=")
+        ["-isystem", "--include=", "-fdebug-prefix-map=", "-fpass-plugin="]
+            .into_iter()
+            .any(starts_with)
     });
     let optional = |arguments: Vec<OsString>| {
         ["--start-no-unused-arguments".into()]
@@ -85,26 +98,25 @@ pub fn cc(arguments: Vec<OsString>, is_for_cplusplus: bool) -> Result<()> {
             .chain(arguments)
             .chain(["--end-no-unused-arguments".into()])
     };
-    let mut given = invocation.for_clang;
     let only_files =
         given.split_off(given.iter().position(|argument| argument == "--").unwrap_or(given.len()));
-    let all: Vec<OsString> =
-        optional(options).chain(given).chain(optional(late)).chain(only_files).collect();
-    tools::run_with(&mut clang, &all)?;
-    crate::read(status_file.path())?.first().map_or(Ok(()), |&status| Err(Reported(status).into()))
+    optional(options).chain(given).chain(optional(late)).chain(only_files).collect()
 }
 
-fn arguments_for(
+pub fn arguments_for(
     invocation: &Invocation,
     target: &Target,
     prepared: Option<&Prepared>,
 ) -> Result<Vec<OsString>> {
     let mut added: Vec<OsString> = target.arguments.iter().map(OsString::from).collect();
-    if let System::Bare(_) = target.system {
+    if let System::Bare(bare) = &target.system {
         // There is no unwinder and no C++ library to support them.
         added.extend(["-nostdlib", "-fno-exceptions", "-fno-rtti"].map(OsString::from));
         // GNU ld 2.40 crashes on the relocations in clang's DWARF 5.
-        added.extend(invocation.uses_gnu_linker.then(|| "-fdebug-default-version=4".into()));
+        added.extend(invocation.uses_gnu_linker().then(|| "-fdebug-default-version=4".into()));
+        if invocation.asks_for_path {
+            added.extend([&bare.1.picolibc, &bare.1.gcc].map(|directory| joined("-B", directory)));
+        }
     }
     added.extend(target.headers()?.filter(|_| !invocation.omits_headers));
     if let Some(prepared) = prepared {
@@ -120,6 +132,44 @@ fn arguments_for(
     Ok(added)
 }
 
+/// Tells build systems that the output depends on the user's policies.
+///
+/// ccache goes by the preprocessor's output. So that gets line markers, which name the files to
+/// watch, from a header whose own name changes with the plan.
+fn dependency_arguments(
+    invocation: &Invocation,
+    prepared: &Prepared,
+    cache: &Cache,
+) -> Result<Vec<OsString>> {
+    let files = &prepared.policy_files;
+    let entries =
+        files.iter().flat_map(|file| ["-Xclang".into(), joined("-fdepfile-entry=", file)]);
+    let mut added: Vec<OsString> = entries.collect();
+    if invocation.only_preprocesses && !files.is_empty() {
+        let markers = files
+            .iter()
+            .map(|file| [&b"#line 1 "[..], &crate::arguments::quote(&[file.into()])].concat());
+        let plan = blake3::hash(prepared.task().as_os_str().as_encoded_bytes()).to_hex();
+        let header =
+            cache.file(&format!("{}.h", &plan[..24]), &markers.flatten().collect::<Vec<_>>())?;
+        added.push(joined("--include=", &header));
+    }
+    Ok(added)
+}
+
+/// Another linker would leave out the policies, the rewriter and the checks.
+fn check_linker(invocation: &Invocation, job: &Job) -> Result<()> {
+    let is_bare = matches!(job, Job::Bare(_));
+    match invocation.linker.as_deref() {
+        None | Some("-fuse-ld=lld" | "-fuse-ld=lld-22") => Ok(()),
+        _ if invocation.stops_before_linking || is_bare && invocation.uses_gnu_linker() => Ok(()),
+        Some(option) if is_bare => {
+            bail!("{option} is not supported; use -fuse-ld=lld or -fuse-ld=bfd")
+        }
+        Some(option) => bail!("{option} is not supported with a policy on Linux; use -fuse-ld=lld"),
+    }
+}
+
 /// `None` if clang's own link will do.
 fn link_job(
     invocation: &Invocation,
@@ -127,7 +177,9 @@ fn link_job(
     prepared: Option<Prepared>,
     cache: &Cache,
 ) -> Option<Job> {
-    let System::Bare(bare) = target.system else { return prepared.map(Job::Linux) };
+    let System::Bare(bare) = target.system else {
+        return prepared.map(|prepared| Job::Linux { prepared, cache: cache.root.clone() });
+    };
     let reserved = invocation.reserved | prepared.as_ref().map_or(0, |it| it.reserved);
     Some(Job::Bare(Box::new(Request {
         cache: cache.root.clone(),
@@ -136,7 +188,7 @@ fn link_job(
         given_files: given_files(invocation),
         seed: invocation.seed,
         memories: invocation.memories.clone(),
-        uses_gnu_linker: invocation.uses_gnu_linker,
+        uses_gnu_linker: invocation.uses_gnu_linker(),
         reserved,
         adds_start_file: !invocation.omits_start_files,
         adds_libraries: !invocation.omits_libraries,

@@ -7,6 +7,7 @@ mod arguments;
 mod cache;
 mod cc;
 mod codec;
+mod dependencies;
 mod disasm;
 mod features;
 mod inject;

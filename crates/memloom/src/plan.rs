@@ -25,6 +25,8 @@ pub struct Prepared {
     pub codec: Option<PathBuf>,
     /// The policies, and the runtime that their features need.
     pub objects: Vec<PathBuf>,
+    /// The user's policies, and the headers that they include.
+    pub policy_files: Vec<PathBuf>,
     pub for_clang: Vec<String>,
     pub for_linker: Vec<String>,
     pub reserved: u32,
@@ -51,8 +53,10 @@ impl Prepared {
     pub fn of(invocation: &Invocation, target: &Target, cache: &Cache) -> Result<Option<Self>> {
         let mut plan = Plan::new(target.platform(), None);
         let mut policies: Vec<(Source, Policy)> = Vec::new();
+        let mut policy_files = Vec::new();
         for name in &invocation.policies {
-            let source = Source::find(cache, target, name)?;
+            let source = Source::find(cache, target, name, &invocation.prefix_maps)?;
+            policy_files.extend_from_slice(&source.files);
             // One file may be named in two ways.
             if policies.iter().all(|(other, _)| other.text != source.text) {
                 let policy = source.survey(cache, target)?;
@@ -87,13 +91,18 @@ impl Prepared {
             let task = store(entry, &task)?;
             let mut sources = policies.clone();
             for (name, text) in &additions.sources {
-                sources.push(entry.join(name));
+                // By a name that does not lead into the cache, for the program may hold it.
+                sources.push(name.into());
                 crate::write(&entry.join(name), text)?;
             }
             sources.par_iter().enumerate().try_for_each(|(index, source)| {
                 let mut clang = target.clang(cache)?;
                 tools::load_plugin(&mut clang, &task)?;
-                clang.args(&additions.for_clang).args(["-Wextra", "-c"]).arg(source);
+                clang
+                    .current_dir(entry)
+                    .args(&additions.for_clang)
+                    .args(["-Wextra", "-c"])
+                    .arg(source);
                 clang.args(std::env::var_os("MEMLOOM_WERROR").map(|_| "-Werror"));
                 tools::run(clang.arg("-o").arg(object(entry, index)))
             })
@@ -101,7 +110,16 @@ impl Prepared {
         let count = policies.len() + additions.sources.len();
         let objects = (0..count).map(|index| object(&directory, index)).collect();
         let Additions { for_clang, for_linker, reserved, .. } = additions;
-        Ok(Some(Self { directory, codec, objects, for_clang, for_linker, reserved, needs_lines }))
+        Ok(Some(Self {
+            directory,
+            codec,
+            objects,
+            policy_files,
+            for_clang,
+            for_linker,
+            reserved,
+            needs_lines,
+        }))
     }
 
     pub fn task(&self) -> PathBuf {

@@ -2,7 +2,7 @@
 
 use crate::cache::Cache;
 use crate::target::Target;
-use crate::{Reported, plan, tools};
+use crate::{Reported, dependencies, plan, runtime, tools};
 use anyhow::{Context, Result, bail, ensure};
 use memloom_plan::{Policy, Task};
 use std::ffi::OsStr;
@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 /// The files of `policies/`, by name.
-const SHIPPED: crate::runtime::Files = include!(concat!(env!("OUT_DIR"), "/policies.rs"));
+pub const SHIPPED: runtime::Files = include!(concat!(env!("OUT_DIR"), "/policies.rs"));
 
 pub struct Source {
     pub name: String,
@@ -18,17 +18,33 @@ pub struct Source {
     path: Option<PathBuf>,
     /// All that the compiled policy depends on.
     pub text: Vec<u8>,
+    /// The user's files that the text comes from.
+    pub files: Vec<PathBuf>,
+    prefix_maps: Vec<String>,
 }
 
 impl Source {
     /// From a shipped policy's name, or a file's.
-    pub fn find(cache: &Cache, target: &Target, policy: &OsStr) -> Result<Self> {
+    pub fn find(
+        cache: &Cache,
+        target: &Target,
+        policy: &OsStr,
+        prefix_maps: &[String],
+    ) -> Result<Self> {
         let name = policy.to_string_lossy().into_owned();
         match SHIPPED.iter().find(|(known, _)| *known == name) {
-            Some((_, text)) => Ok(Self { name, path: None, text: text.as_bytes().to_vec() }),
+            Some((_, text)) => {
+                let (text, files) = (text.as_bytes().to_vec(), Vec::new());
+                Ok(Self { name, path: None, text, files, prefix_maps: Vec::new() })
+            }
             None if Path::new(policy).is_file() => {
-                let text = contents(cache, target, Path::new(policy))?;
-                Ok(Self { name, path: Some(policy.into()), text })
+                let (text, files) = contents(cache, target, Path::new(policy))?;
+                // The name ends up in the program. As in clang, the last map that fits counts.
+                let mut maps = prefix_maps.iter().rev().filter_map(|map| map.split_once('='));
+                let mapped =
+                    maps.find_map(|(old, new)| Some([new, name.strip_prefix(old)?].concat()));
+                let (path, prefix_maps) = (Some(policy.into()), prefix_maps.to_vec());
+                Ok(Self { name: mapped.unwrap_or(name), path, text, files, prefix_maps })
             }
             None => {
                 let names: Vec<&str> = SHIPPED.iter().map(|(name, _)| *name).collect();
@@ -40,18 +56,23 @@ impl Source {
         }
     }
 
-    /// The file to compile. A shipped policy is written to the directory.
+    /// A file to compile or to `-include`. It may be written to the directory.
     pub fn file(&self, directory: &Path) -> Result<PathBuf> {
-        let Some(path) = &self.path else {
-            let path = directory.join("policies").join(&self.name).with_extension("c");
-            return crate::write(&path, &self.text).map(|()| path);
+        let (name, text) = match &self.path {
+            None => (&*self.name, self.text.clone()),
+            // `-include` puts its file between quotes, in which nothing can be escaped.
+            Some(path) if path.as_os_str().as_encoded_bytes().contains(&b'"') => {
+                let path = std::path::absolute(path)?.into_os_string().into_encoded_bytes();
+                ("quoted", [&b"#include <"[..], &path, b">\n"].concat())
+            }
+            Some(path) => return Ok(path.clone()),
         };
-        Ok(path.clone())
+        let path = directory.join("policies").join(name).with_extension("c");
+        crate::write(&path, text).map(|()| path)
     }
 
     pub fn survey(&self, cache: &Cache, target: &Target) -> Result<Policy> {
-        let file_name = Path::new(&self.name).file_name().unwrap_or_default();
-        let key = target.key()?.bytes(file_name.as_encoded_bytes()).bytes(&self.text);
+        let key = target.key()?.bytes(&self.name).bytes(&self.text);
         let directory = cache.entry("policy", key, |entry| {
             let prefix = format!("__ml_{}_", &blake3::hash(&self.text).to_hex()[..12]);
             let task =
@@ -61,6 +82,9 @@ impl Source {
             clang.args(["-D__ML_POLICY", "-g", "-Werror=return-type", "-S", "-o", "/dev/null"]);
             // A shipped policy's lines go by its name, and not by its place in the cache.
             clang.arg(tools::joined("-ffile-prefix-map=", &entry.join("policies/=")));
+            clang.args(self.prefix_maps.iter().map(|map| format!("-ffile-prefix-map={map}")));
+            // Once more, since the last map counts, and the user's may cover the cache.
+            clang.args(runtime::header_arguments(cache)?);
             tools::run(clang.args(["-x", "c"]).arg(self.file(entry)?))
         })?;
         let survey = directory.join(Policy::SURVEY);
@@ -75,9 +99,9 @@ impl Source {
     }
 }
 
-/// Most policies include only system headers, and then their own text saves running the
-/// preprocessor for every file of a build.
-fn contents(cache: &Cache, target: &Target, policy: &Path) -> Result<Vec<u8>> {
+/// Returns the text and its files. Most policies include only system headers,
+/// and then their own text saves running the preprocessor for every file of a build.
+fn contents(cache: &Cache, target: &Target, policy: &Path) -> Result<(Vec<u8>, Vec<PathBuf>)> {
     let text = crate::read(policy)?;
     let reads_files = String::from_utf8_lossy(&text).lines().any(|line| {
         let system = [
@@ -96,11 +120,14 @@ fn contents(cache: &Cache, target: &Target, policy: &Path) -> Result<Vec<u8>> {
         !is_system && ["include", "import", "embed"].iter().any(|word| line.contains(word))
     });
     if !reads_files {
-        return Ok(text);
+        return Ok((text, vec![policy.to_owned()]));
     }
     // Without line markers, which would tell apart two spellings of its path.
     let mut clang = target.clang(cache)?;
+    let rule = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
+    clang.args(["-MMD", "-MT", "policy", "-MF"]).arg(rule.path());
     clang.args(["-D__ML_POLICY", "-E", "-P", "-x", "c"]).arg(policy);
     let output = clang.stderr(Stdio::inherit()).output()?;
-    if output.status.success() { Ok(output.stdout) } else { Err(Reported(1).into()) }
+    ensure!(output.status.success(), Reported(1));
+    Ok((output.stdout, dependencies::prerequisites(&crate::read(rule.path())?)))
 }

@@ -8,6 +8,7 @@ use memloom_objects::archive::{self, Member};
 use memloom_records::Layout;
 use memloom_riscv::Xlen;
 use rayon::prelude::*;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -40,12 +41,15 @@ const HEADERS: Files = files!("include/":
 
 pub const LIBRARY: &str = "libmemloom.a";
 
-/// The directory of `memloom.h`.
-pub fn include_directory(cache: &Cache) -> Result<PathBuf> {
+/// What makes clang find `memloom.h`, and keeps its place out of debug information.
+pub fn header_arguments(cache: &Cache) -> Result<[OsString; 2]> {
     let key = HEADERS.iter().fold(Key::new(), |key, (_, text)| key.bytes(text));
-    cache.entry(cache::LASTING, key, |entry| {
+    let directory = cache.entry(cache::LASTING, key, |entry| {
         HEADERS.iter().try_for_each(|(name, text)| crate::write(&entry.join(name), text))
-    })
+    })?;
+    let mut map = joined("-fdebug-prefix-map=", &directory);
+    map.push("=/memloom/include");
+    Ok([joined("-isystem", &directory), map])
 }
 
 /// All that a compiled entry depends on, but for a policy.
@@ -64,7 +68,7 @@ pub fn clang(cache: &Cache, libraries: &Libraries) -> Result<Command> {
         .args(["-O2", "-ffunction-sections", "-fdata-sections", "-fno-builtin", "-Wall"])
         .args(std::env::var_os("MEMLOOM_WERROR").map(|_| "-Werror"))
         .args(["-ftls-model=local-exec", "-Qunused-arguments"])
-        .arg(joined("-isystem", &include_directory(cache)?))
+        .args(header_arguments(cache)?)
         .arg(joined("-isystem", &tools::picolibc()?.join("include")));
     Ok(clang)
 }
@@ -121,6 +125,8 @@ pub fn write_library(
     let objects = compile(&files, directory, |_| {
         let mut clang = clang(cache, libraries)?;
         clang.args(["-Wextra", "-fno-exceptions", "-fno-rtti"]);
+        // Backtraces lead through `memcpy` and its like.
+        clang.arg("-fforce-dwarf-frame");
         clang.args(layout.into_iter().flat_map(definitions));
         if let Weaving::Compiler(task, _) = weaving {
             tools::load_plugin(&mut clang, task)?;

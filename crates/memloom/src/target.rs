@@ -5,7 +5,7 @@ use crate::arguments::Invocation;
 use crate::cache::{Cache, Key};
 use crate::runtime;
 use crate::tools::{self, joined};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use memloom_plan::Platform;
 use memloom_riscv::Isa;
 use std::ffi::OsString;
@@ -55,6 +55,16 @@ impl Target {
         Ok(Some(Self { arguments, system: System::Linux(platform) }))
     }
 
+    /// For a build with a policy.
+    pub fn supported(invocation: &Invocation) -> Result<Self> {
+        Self::of(invocation)?.with_context(|| {
+            format!(
+                "policies do not work on {}, only on riscv32-unknown-elf, riscv64-unknown-elf, x86_64-linux-gnu and aarch64-linux-gnu",
+                invocation.target.as_deref().unwrap_or_default()
+            )
+        })
+    }
+
     pub fn platform(&self) -> Platform {
         match &self.system {
             System::Bare(bare) => {
@@ -89,7 +99,9 @@ impl Target {
             .args(matches!(self.system, System::Linux(_)).then_some("-fPIC"))
             // GNU ld 2.40 crashes on the relocations in clang's DWARF 5.
             .arg("-fdebug-default-version=4")
-            .arg(joined("-isystem", &runtime::include_directory(cache)?))
+            // What is cached serves builds in any directory.
+            .arg("-ffile-compilation-dir=.")
+            .args(runtime::header_arguments(cache)?)
             .args(self.headers()?);
         Ok(clang)
     }

@@ -71,7 +71,9 @@ pub static PLUGIN: Plugin = Plugin {
 fn task() -> Result<&'static Task, String> {
     static TASK: LazyLock<Result<Task, String>> = LazyLock::new(|| {
         let path = std::env::var_os(Task::VARIABLE)
-            .ok_or("memloom's plugin has no policy: compile with `memloom cc --policy=...`")?;
+            .ok_or(
+                "memloom's plugin has no policy: compile with `memloom cc --policy=...`, or first run `eval \"$(memloom config plugin --policy=...)\"`",
+            )?;
         let unreadable = |cause: String| format!("cannot read {}: {cause}", path.display());
         let bytes = std::fs::read(&path).map_err(|error| unreadable(error.to_string()))?;
         serde_json::from_slice(&bytes).map_err(|error| unreadable(error.to_string()))
@@ -106,7 +108,17 @@ fn before_optimisation(module: &mut Module) -> Result<(), String> {
     Ok(())
 }
 
+/// `llc` has no optimiser, and may be given IR that has not met the plugin in one.
+fn has_missed_first_pass(module: &Module) -> bool {
+    let Ok(Task::Compile(plan)) = task() else { return false };
+    std::env::var_os(Task::PLUGIN_VARIABLE).is_some()
+        && plan.stamp.as_ref().is_some_and(|stamp| !module.assembly().contains(&stamp.symbol()))
+}
+
 fn before_code_generation(module: &mut Module) -> Result<(), String> {
+    if has_missed_first_pass(module) {
+        before_optimisation(module)?;
+    }
     match task()? {
         Task::Survey { directory, prefix, .. } => {
             context::mark_calls_of_policy(module);

@@ -34,6 +34,8 @@ pub enum Task {
 
 impl Task {
     pub const VARIABLE: &str = "MEMLOOM_PLAN";
+    /// Set where the plugin is used without the driver. It holds the plugin's path.
+    pub const PLUGIN_VARIABLE: &str = "MEMLOOM_PLUGIN";
     /// The plugin needs debug information to see which objects are volatile. With one of these as
     /// the unit's flags, the driver says that less is to remain.
     pub const DROP_DEBUG_INFORMATION: &str = "memloom-drop-debug-information";

@@ -1,5 +1,6 @@
 //! What memloom must know about the linker's arguments. Everything else passes through.
 
+use crate::tools::joined;
 use anyhow::{Context, Result};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -14,7 +15,7 @@ pub enum Argument {
 
 #[derive(Clone, Default)]
 pub struct LinkCommand {
-    /// Without the output, the entry, the scripts, and the option to strip.
+    /// Without the output, the entry, the scripts, the dependency file, and the option to strip.
     pub arguments: Vec<Argument>,
     pub output: PathBuf,
     pub entry: Option<OsString>,
@@ -24,14 +25,17 @@ pub struct LinkCommand {
     /// Where libraries and scripts are looked for.
     pub directories: Vec<PathBuf>,
     pub map_file: Option<PathBuf>,
+    pub dependency_file: Option<PathBuf>,
     pub is_relocatable: bool,
     /// It asks for the version or for help, and links nothing.
     pub only_asks: bool,
     pub unsupported_with_policy: Option<String>,
+    /// The place of each `-l` among the arguments, and its value.
+    libraries: Vec<(usize, OsString)>,
 }
 
 /// Options whose value may be a separate argument, and must not be taken for an input.
-const TAKE_VALUE: [&str; 20] = [
+const TAKE_VALUE: [&str; 21] = [
     "o",
     "output",
     "e",
@@ -52,6 +56,7 @@ const TAKE_VALUE: [&str; 20] = [
     "R",
     "just-symbols",
     "mllvm",
+    "dependency-file",
 ];
 
 /// An option's name without its dashes, and any value that is attached to it.
@@ -74,10 +79,9 @@ fn split(argument: &OsStr) -> Option<(&str, Option<&OsStr>)> {
 }
 
 impl LinkCommand {
-    pub fn parse(arguments: Vec<OsString>, system: [&PathBuf; 2]) -> Result<Self> {
+    pub fn parse(arguments: Vec<OsString>) -> Result<Self> {
         let mut command = Self { output: "a.out".into(), ..Self::default() };
-        let (mut directories, mut libraries) = (Vec::<PathBuf>::new(), Vec::new());
-        let mut reads_raw_data = false;
+        let (mut reads_raw_data, mut shows_version) = (false, false);
         let mut arguments = crate::arguments::expand(arguments)?.into_iter();
         while let Some(argument) = arguments.next() {
             let Some((name, attached)) = split(&argument) else {
@@ -109,16 +113,20 @@ impl LinkCommand {
                 // Such an object has machine code as well, which is woven already.
                 "fat-lto-objects" => passes = false,
                 "version" | "help" => command.only_asks = true,
+                "v" | "V" => shows_version = true,
                 "b" | "format" => reads_raw_data = value == "binary",
-                "L" | "library-path" => directories.push(value.into()),
+                "L" | "library-path" => command.directories.push(value.into()),
                 "l" | "library" => {
-                    libraries.push((command.arguments.len(), value.to_owned()));
-                    command.push(crate::tools::joined("-l", Path::new(value)));
+                    command.libraries.push((command.arguments.len(), value.to_owned()));
+                    command.push(joined("-l", Path::new(value)));
                     passes = false;
                 }
                 "T" | "script" => {
                     command.scripts.push(value.into());
                     passes = false;
+                }
+                "dependency-file" => {
+                    (command.dependency_file, passes) = (Some(value.into()), false)
                 }
                 "Map" => command.map_file = Some(value.into()),
                 _ => {}
@@ -134,26 +142,32 @@ impl LinkCommand {
                     .extend([argument].into_iter().chain(separate).map(Argument::Other));
             }
         }
-        directories.extend(system.map(PathBuf::clone));
-        command
-            .arguments
-            .extend(system.map(|directory| Argument::Other(crate::tools::joined("-L", directory))));
-        // One that is not found stays as it is, for the linker to complain of.
-        for (position, name) in libraries {
+        command.only_asks |= shows_version && command.files().next().is_none();
+        Ok(command)
+    }
+
+    /// Puts an archive in the place of each `-l`. One that is not found stays as it is, for the
+    /// linker to complain of.
+    pub fn find_libraries(&mut self, system: [&PathBuf; 2]) {
+        self.directories.extend(system.map(PathBuf::clone));
+        system.into_iter().for_each(|directory| self.push(joined("-L", directory)));
+        for (position, name) in std::mem::take(&mut self.libraries) {
             let file = match name.as_bytes().strip_prefix(b":") {
                 Some(exact) => OsStr::from_bytes(exact).to_owned(),
                 None => OsString::from_iter([OsStr::new("lib"), &name, OsStr::new(".a")]),
             };
-            if let Some(path) = directories
-                .iter()
-                .map(|directory| directory.join(&file))
-                .find(|path| path.is_file())
-            {
-                command.arguments[position] = Argument::File(path);
+            let mut candidates = self.directories.iter().map(|directory| directory.join(&file));
+            if let Some(path) = candidates.find(|path| path.is_file()) {
+                self.arguments[position] = Argument::File(path);
             }
         }
-        command.directories = directories;
-        Ok(command)
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.arguments.iter().filter_map(|argument| match argument {
+            Argument::File(path) => Some(path),
+            Argument::Other(_) => None,
+        })
     }
 
     pub fn push(&mut self, argument: OsString) {
@@ -168,7 +182,7 @@ impl LinkCommand {
 
     /// As with GCC these come last, so that a script sees every `--defsym`.
     pub fn script_arguments(&self) -> Vec<OsString> {
-        self.scripts.iter().map(|script| crate::tools::joined("--script=", script)).collect()
+        self.scripts.iter().map(|script| joined("--script=", script)).collect()
     }
 
     pub fn to_arguments(&self) -> Vec<OsString> {

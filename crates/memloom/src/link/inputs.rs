@@ -3,7 +3,7 @@
 
 use super::command::Argument;
 use super::stamps::{self, is_bitcode};
-use super::{Request, linker, sizes};
+use super::{Request, linker, long_frames, sizes};
 use crate::cache::{Cache, Key};
 use crate::runtime;
 use anyhow::{Context, Result, ensure};
@@ -153,7 +153,11 @@ impl Preparer<'_> {
             }
         });
         let paths = wanted.map(|path| path.clone()).filter(|path| seen.insert(path.clone()));
-        in_parallel(paths.collect(), |path| self.read(path, self.weaves))
+        in_parallel(paths.collect(), |path| self.read(path))
+    }
+
+    pub fn is_64_bit(&self) -> bool {
+        self.request.libraries.isa.xlen == Xlen::Rv64
     }
 
     fn is_library(&self, path: &Path) -> bool {
@@ -163,7 +167,7 @@ impl Preparer<'_> {
             .any(|directory| path.parent() == Some(directory))
     }
 
-    fn read(&self, path: PathBuf, parses: bool) -> Result<Input> {
+    fn read(&self, path: PathBuf) -> Result<Input> {
         let (contents, shown) = (crate::read(&path)?, self.name_of(&path).display().to_string());
         let is_archive = is_archive(&contents);
         let members = match is_archive {
@@ -176,8 +180,12 @@ impl Preparer<'_> {
             let name = if is_archive { format!("{shown}({})", member.name) } else { shown.clone() };
             let is_elf = member.data.starts_with(&object::elf::ELFMAG);
             stamps::check(self.stamp, &member.data, &name)?;
-            let object = (is_elf && parses).then(|| Object::parse(&member.data)).transpose();
-            let object = object.with_context(|| format!("cannot rewrite {name}"))?;
+            let may_change = is_elf && (self.weaves || self.is_64_bit());
+            let object = match may_change.then(|| Object::parse(&member.data)).transpose() {
+                // Few objects need mending, and the linker may well read this one.
+                Err(_) if !self.weaves => None,
+                parsed => parsed.with_context(|| format!("cannot rewrite {name}"))?,
+            };
             Ok(Unit { member, name, object })
         })?;
         Ok(Input { path, is_archive, units })
@@ -274,7 +282,8 @@ impl Preparer<'_> {
         Ok(())
     }
 
-    /// Weaves all machine code that is not woven yet. `boot_at` is the entry, if the runtime is not.
+    /// Weaves all machine code that is not woven yet, and mends what lld would refuse. `boot_at` is
+    /// the entry, if the runtime is not.
     pub fn weave(
         &self,
         arguments: &mut [Argument],
@@ -336,10 +345,12 @@ impl Preparer<'_> {
         owner: Owner,
         stages: &[Options],
     ) -> Result<bool, memloom_objects::Error> {
-        let mut has_changed = false;
+        let is_library = matches!(owner, Owner::Library);
+        let mut has_changed = self.is_64_bit() && is_library && sizes::make_absolute(object);
         for options in stages {
             has_changed |= rewrite(object, &Options { name, owner, ..*options })?;
         }
+        has_changed |= self.is_64_bit() && long_frames::mend(object);
         Ok(self.request.uses_gnu_linker && linker::disguise_records(object) || has_changed)
     }
 
@@ -349,12 +360,10 @@ impl Preparer<'_> {
         arguments: &mut [Argument],
         stages: &[Options<'s>],
     ) -> Result<()> {
-        let is_64_bit = self.request.libraries.isa.xlen == Xlen::Rv64;
+        let may_change = self.is_64_bit() || !stages.is_empty();
         // One after another: a pool thread that took up a second while it held the lock of the
         // first could deadlock with another link.
-        for path in
-            files(arguments).filter(|it| (is_64_bit || !stages.is_empty()) && self.is_library(it))
-        {
+        for path in files(arguments).filter(|it| may_change && self.is_library(it)) {
             let name = PathBuf::from(path.file_name().unwrap_or_default());
             // Only a start-up file can hold the entry, so all programs share a copy of an archive.
             let for_library = |options: &Options<'s>| Options {
@@ -376,10 +385,9 @@ impl Preparer<'_> {
                 key = key.bytes(woven).bytes(serde_json::to_vec(&shape)?);
             }
             let entry = self.cache.entry("library", key, |entry| {
-                let mut library = self.read(path.clone(), true)?;
+                let mut library = self.read(path.clone())?;
                 library.change(|object, name| {
-                    let has_changed = is_64_bit && sizes::make_absolute(object);
-                    Ok(self.weave_object(object, name, Owner::Library, &stages)? || has_changed)
+                    self.weave_object(object, name, Owner::Library, &stages)
                 })?;
                 crate::write(&entry.join(&name), library.to_bytes()?)
             })?;

@@ -25,17 +25,17 @@ fn region(start: &str, size: &str) -> Option<Region> {
 fn of_lld(map: &str) -> Vec<InputSection> {
     let mut output = "";
     let parse = |line| {
-        let words: Vec<&str> = str::split_whitespace(line).collect();
-        let [start, _, size, _, .., last] = words[..] else { return None };
-        let Some((_, name)) = last.strip_suffix(')').and_then(|it| it.rsplit_once(":(")) else {
-            let is_output = words.len() == 5 && !line[..line.len() - last.len()].ends_with("  ");
-            output = if is_output { last } else { output };
+        let numbers: Vec<&str> = str::split_whitespace(line).take(4).collect();
+        let [start, _, size, _] = numbers[..] else { return None };
+        let rest =
+            numbers.iter().try_fold(line, |rest, word| rest.trim_start().strip_prefix(word))?;
+        if !rest.starts_with("  ") {
+            output = rest.trim_start();
             return None;
-        };
+        }
+        let (path, name) = rest.trim_start().strip_suffix(')')?.rsplit_once(":(")?;
         let name = name.split_once("+0x").map_or(name, |(name, _)| name).to_owned();
-        let path =
-            words[..4].iter().try_fold(line, |rest, word| rest.trim_start().strip_prefix(word))?;
-        let file = path.trim_start().rsplit_once(":(")?.0.rsplit('/').next()?;
+        let file = path.rsplit('/').next()?;
         let file = file.trim_end_matches(')').replacen(".a(", ".a:", 1);
         Some(InputSection {
             file,

@@ -1,6 +1,8 @@
 //! A link for Linux: lld, with the policies added.
 
-use super::{stamps, windows};
+use super::command::LinkCommand;
+use super::linker::Linker;
+use super::{checks, output, stamps};
 use crate::plan::Prepared;
 use crate::tools::{self, joined};
 use anyhow::Result;
@@ -9,22 +11,24 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::Path;
 
-pub fn link(prepared: &Prepared, arguments: Vec<OsString>) -> Result<()> {
+/// The arguments reach lld as they are, but for those that name its outputs.
+pub fn link(
+    prepared: &Prepared,
+    cache: &Path,
+    arguments: Vec<OsString>,
+    scratch: &Path,
+) -> Result<()> {
     let mut arguments = crate::arguments::expand(arguments)?;
+    let (command, linker) = (LinkCommand::parse(arguments.clone())?, Linker::new(false, scratch));
+    if command.only_asks {
+        return linker.ask(&command);
+    }
     let stamp = prepared.plan()?.stamp;
-    let is_object =
-        |path: &&Path| path.extension().is_some_and(|kind| kind == "o") && path.is_file();
-    let mut output = Path::new("a.out").to_owned();
-    for pair in arguments.windows(2) {
-        if pair[0] == "-o" {
-            output = pair[1].clone().into();
-        } else if let Some(path) = Some(Path::new(&pair[1])).filter(is_object) {
-            stamps::check(stamp.as_ref(), &crate::read(path)?, &path.display())?;
-        }
+    for path in command.files().filter(|path| path.extension().is_some_and(|kind| kind == "o")) {
+        stamps::check(stamp.as_ref(), &crate::read(path)?, &path.display())?;
     }
     let mut shared = Vec::new();
-    let is_relocatable = arguments.iter().any(|it| it == "-r" || it == "--relocatable");
-    if !is_relocatable {
+    if !command.is_relocatable {
         let mut added: Vec<OsString> = prepared.for_linker.iter().map(OsString::from).collect();
         for path in &prepared.objects {
             added.push(path.into());
@@ -45,23 +49,17 @@ pub fn link(prepared: &Prepared, arguments: Vec<OsString>) -> Result<()> {
         arguments.splice(end..end, added);
     }
     arguments.push(joined("--load-pass-plugin=", &tools::plugin()?));
-    // An older output stays until the new one has passed the checks.
-    let scratch = tempfile::tempdir()?;
-    let linked = scratch.path().join(output.file_name().unwrap_or("a.out".as_ref()));
-    arguments.extend(["-o".into(), linked.clone().into()]);
-    tools::run_with(&mut tools::LLD.command()?, &arguments)?;
-    if !linked.is_file() {
-        return Ok(());
-    }
+    let is_shared = arguments.iter().any(|argument| argument == "-shared");
+    let outcome = linker.link_with(&command, arguments);
+    linker.show_messages();
+    let linked = outcome?;
     // Only the output shows which members of archives were taken.
-    let program = crate::read(&linked)?;
-    stamps::check(stamp.as_ref(), &program, &output.display())
-        .and_then(|()| windows::check(&program))
-        .and_then(|()| super::variables::check(&program))?;
-    if arguments.iter().any(|argument| argument == "-shared") {
-        warn_of_hidden_state(&program, &output, &shared)?;
+    stamps::check(stamp.as_ref(), &linked, &command.output.display())?;
+    checks::check(&linked, &command.output, false)?;
+    if is_shared {
+        warn_of_hidden_state(&linked, &command.output, &shared)?;
     }
-    super::install(&program, &output, if is_relocatable { 0o666 } else { 0o777 })
+    output::deliver(&linked, &command, &linker, Some(prepared), cache)
 }
 
 /// A version script overrides the options that export the policies' variables.

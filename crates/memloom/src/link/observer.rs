@@ -6,7 +6,7 @@ use super::command::{Argument, LinkCommand};
 use super::inputs::{Input, Preparer};
 use super::linker::{Linker, records_statement};
 use super::pinned::{self, Survey};
-use super::{Request, board, compile_bitcode, stamps, user_script};
+use super::{Request, bitcode, board, stamps, user_script};
 use crate::tools::joined;
 use anyhow::{Context, Result, bail, ensure};
 use memloom_objects::elf::Object;
@@ -74,7 +74,7 @@ pub fn link(
         }
     };
     if inputs.iter().any(Input::has_bitcode) {
-        compile_bitcode(command, &mut inputs, preparer, linker, arguments.clone())?;
+        bitcode::compile(command, &mut inputs, preparer, linker, arguments.clone())?;
     }
     // Last, so that what they need of the libraries comes behind what the program needs.
     let pins = pins_addresses(preparer.request, command);

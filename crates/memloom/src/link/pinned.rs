@@ -94,7 +94,7 @@ pub fn script(plain: &Survey, hooked: &Survey) -> Result<String> {
     };
     let custom = hooked.program.pieces.iter().filter(|piece| !is_known(piece));
     let custom: String =
-        custom.map(|Piece { name, .. }| format!("{name} : {{ *({name}) }}\n")).collect();
+        custom.map(|piece| format!("{0} : {{ *({0}) }}\n", script::quoted(&piece.name))).collect();
     let [loaded, cleared] =
         [0..4, 4..6].map(|kinds| additions(plain, hooked, &KINDS_OF_DATA[kinds]));
     let (thread, thread_size) = (plain.value("__tls_base")?, plain.value("__tls_size")?);
@@ -122,8 +122,8 @@ PROVIDE(__global_pointer$ = {start:#x});
 "
     );
     for piece in plain.data() {
-        let Piece { name, addresses, .. } = piece;
-        let (contents, segment) = match &**name {
+        let (name, addresses) = (script::quoted(&piece.name), &piece.addresses);
+        let (contents, segment) = match &*name {
             ".memloom.plain" => (format!("*({PLAIN_INPUTS})"), "data"),
             ".rodata" => (script::CONSTANTS.to_owned(), "data"),
             ".got" => ("*(.got .got.*)".to_owned(), "data"),

@@ -81,6 +81,13 @@ struct Writer<'a> {
     copy: Option<[&'static str; 2]>,
 }
 
+/// A section's name, as a script must spell it.
+pub fn quoted(name: &str) -> String {
+    let is_ordinary = |each: char| each.is_ascii_alphanumeric() || "._".contains(each);
+    let is_word = name.chars().all(is_ordinary) && name.starts_with(['.', '_']);
+    if is_word { name.to_owned() } else { format!("\"{name}\"") }
+}
+
 /// `custom` are further sections to place, each by its kind.
 pub fn generate(board: &Board, custom: &[Piece]) -> Script {
     let mut writer = Writer { script: Script::default(), board, custom, segment: "", copy: None };
@@ -116,6 +123,8 @@ impl Writer<'_> {
     }
 
     fn section(&mut self, name: &str, attributes: &str, contents: &str) {
+        self.script.sections.push(name.to_owned());
+        let name = quoted(name);
         let load = match self.copy {
             Some([start, source]) => {
                 format!("AT(ABSOLUTE(ADDR({name})) - ABSOLUTE({start}) + ABSOLUTE({source})) ")
@@ -125,7 +134,6 @@ impl Writer<'_> {
         };
         let segment = self.segment;
         self.line(&format!("{name} : {load}{attributes} {{ {contents} }} :{segment}"));
-        self.script.sections.push(name.to_owned());
     }
 
     fn pad_to_block(&mut self, name: &str) {
@@ -134,8 +142,9 @@ impl Writer<'_> {
 
     /// A section that only takes up room.
     fn reserve(&mut self, name: &str, attributes: &str, contents: &str, segment: &str) {
-        self.line(&format!("{name} (NOLOAD) : {attributes} {{ {contents} }} :{segment}"));
         self.script.sections.push(name.to_owned());
+        let name = quoted(name);
+        self.line(&format!("{name} (NOLOAD) : {attributes} {{ {contents} }} :{segment}"));
     }
 
     fn custom_sections(&mut self, belongs: impl Fn(&Piece) -> bool) {
@@ -143,10 +152,10 @@ impl Writer<'_> {
         let is_plain =
             |it: &Piece| board.protection.is_some() && board.memories.is_plain_section(&it.name);
         for piece in self.custom.iter().filter(|piece| belongs(piece) && !is_plain(piece)) {
-            let name = &piece.name;
+            let inputs = format!("*({})", quoted(&piece.name));
             match piece.load_address {
-                Some(_) => self.section(name, "", &format!("*({name})")),
-                None => self.reserve(name, "", &format!("*({name})"), "NONE"),
+                Some(_) => self.section(&piece.name, "", &inputs),
+                None => self.reserve(&piece.name, "", &inputs, "NONE"),
             }
         }
     }

@@ -1,11 +1,10 @@
 //! Refuses a program whose own trap handler would take the traps of emulated instructions.
 
 use anyhow::{Result, ensure};
-use memloom_audit::Line;
+use memloom_audit::{Line, Listing};
 use memloom_records::instructions::{ASSEMBLY_TRAP_ENTRY, EMULATOR, TRAP_FILTER, TRAP_RESTORE};
 use memloom_riscv::{Op, Register};
-use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
-use std::path::Path;
+use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, SectionKind};
 
 const MRET: [u8; 4] = 0x3020_0073u32.to_le_bytes();
 const IN_THE_EMULATOR: usize = 2;
@@ -14,24 +13,22 @@ const MEPC: i32 = 0x341;
 
 /// The compiler has seen to a function that calls the emulator first. Any other that returns from
 /// a trap is in assembly or from another compiler, and needs the program's word.
-pub fn check(program: &[u8], name: &Path) -> Result<()> {
-    // With `--oformat=binary` there is nothing to go by.
-    let Ok(elf) = object::File::parse(program) else { return Ok(()) };
+pub fn check(elf: &object::File, listing: impl FnOnce() -> Result<Listing>) -> Result<()> {
     let address = |name| elf.symbol_by_name(name).map(|symbol| symbol.address() as u32);
     let code = elf.sections().filter(|section| section.kind() == SectionKind::Text);
     let words = code.flat_map(|section| section.data().unwrap_or_default().windows(4).step_by(2));
-    if address(EMULATOR).is_none() || words.filter(|&word| word == MRET).count() <= IN_THE_EMULATOR
-    {
+    let is_emulating = elf.kind() != ObjectKind::Relocatable && address(EMULATOR).is_some();
+    if !is_emulating || words.filter(|&word| word == MRET).count() <= IN_THE_EMULATOR {
         return Ok(());
     }
-    let listing = crate::audit(program, name)?.listing;
+    let listing = listing()?;
     let function_of = |line: &Line| {
         let function = listing.function_at(line.address)?;
         (line.address < function.address.saturating_add(function.size)).then_some(function)
     };
     let (filter, restore) = (address(TRAP_FILTER), address(TRAP_RESTORE));
     let callers = listing.lines.array_windows().filter(|[previous, line]| {
-        target(previous, line).is_some_and(|target| [filter, restore].contains(&Some(target)))
+        line.target(Some(previous)).is_some_and(|target| [filter, restore].contains(&Some(target)))
     });
     let prepared: Vec<_> = callers.filter_map(|[_, line]| function_of(line)).collect();
     let has_word = address(ASSEMBLY_TRAP_ENTRY).is_some();
@@ -69,7 +66,7 @@ fn relies_on_callee(lines: &[Line], routines: [Option<u32>; 2]) -> bool {
             (Op::Jal | Op::Jalr | Op::Mret, Register::ZERO) => break,
             (Op::Jal | Op::Jalr, _) => {
                 let is_routine =
-                    target(previous, line).is_some_and(|it| routines.contains(&Some(it)));
+                    line.target(Some(previous)).is_some_and(|it| routines.contains(&Some(it)));
                 return !is_routine && !needed.is_empty();
             }
             (Op::Csrrw, Register::ZERO) => needed.retain(|&csr| csr != instruction.imm),
@@ -78,16 +75,4 @@ fn relies_on_callee(lines: &[Line], routines: [Option<u32>; 2]) -> bool {
         }
     }
     false
-}
-
-fn target(previous: &Line, line: &Line) -> Option<u32> {
-    let jump = line.instruction()?;
-    let base = match (jump.op, previous.instruction()) {
-        (Op::Jal, _) => line.address,
-        (Op::Jalr, Some(upper)) if upper.op == Op::Auipc => {
-            previous.address.wrapping_add_signed(upper.imm)
-        }
-        _ => return None,
-    };
-    Some(base.wrapping_add_signed(jump.imm))
 }

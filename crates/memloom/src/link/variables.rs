@@ -5,8 +5,7 @@ use memloom_records::tags::{VARIABLES_SECTION, Variables};
 use object::{Object, ObjectSection};
 use std::collections::HashMap;
 
-pub fn check(program: &[u8]) -> Result<()> {
-    let Ok(file) = object::File::parse(program) else { return Ok(()) };
+pub fn check(file: &object::File) -> Result<()> {
     let Some(section) = file.section_by_name(VARIABLES_SECTION) else { return Ok(()) };
     let files = Variables::parse_all(section.data()?)?;
     let defined = files

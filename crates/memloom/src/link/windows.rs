@@ -5,11 +5,8 @@ use memloom_records::windows::{Entry, Role, WINDOWS_SECTION};
 use object::{Object, ObjectSection};
 use std::collections::HashMap;
 
-pub fn check(program: &[u8]) -> Result<()> {
-    let file = object::File::parse(program).ok();
-    let Some(section) = file.as_ref().and_then(|file| file.section_by_name(WINDOWS_SECTION)) else {
-        return Ok(());
-    };
+pub fn check(file: &object::File) -> Result<()> {
+    let Some(section) = file.section_by_name(WINDOWS_SECTION) else { return Ok(()) };
     let entries = Entry::parse_all(section.data()?)?;
     let defined = entries.iter().filter(|entry| entry.role == Role::Defined);
     let receivers: HashMap<_, _> = defined.map(|entry| (&entry.symbol, &entry.banks)).collect();

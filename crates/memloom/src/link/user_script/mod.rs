@@ -75,6 +75,11 @@ pub fn entry(command: &LinkCommand) -> Result<String> {
     Ok(entry_by(command, &Text::read(&command.scripts, &command.directories)?))
 }
 
+/// The scripts, and the files that they include.
+pub fn files(command: &LinkCommand) -> Vec<std::path::PathBuf> {
+    Text::read(&command.scripts, &command.directories).map(|text| text.files).unwrap_or_default()
+}
+
 impl<'a> UserScript<'a> {
     pub fn read(
         command: &LinkCommand,

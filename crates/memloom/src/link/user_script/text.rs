@@ -20,6 +20,7 @@ pub struct Declaration {
 /// All of a link's scripts, without comments, and with the files that they include.
 pub struct Text {
     text: String,
+    pub files: Vec<PathBuf>,
     pub declarations: Vec<Declaration>,
 }
 
@@ -55,12 +56,18 @@ fn without_comments(mut text: &str) -> String {
     kept + text
 }
 
-fn flatten(name: &Path, directories: &[PathBuf], depth: usize) -> Result<String> {
+fn flatten(
+    name: &Path,
+    directories: &[PathBuf],
+    depth: usize,
+    files: &mut Vec<PathBuf>,
+) -> Result<String> {
     ensure!(depth < NESTING_LIMIT, "the linker script {} includes itself", name.display());
     let in_directories = directories.iter().map(|directory| directory.join(name));
     let path = [name.to_owned()].into_iter().chain(in_directories).find(|path| path.is_file());
     let path = path.with_context(|| format!("cannot find the linker script {}", name.display()))?;
     let text = without_comments(&String::from_utf8_lossy(&crate::read(&path)?));
+    files.push(path);
     let (mut flat, mut rest) = (String::new(), text.as_str());
     while let Some(end) = ends_of(rest, "INCLUDE").next() {
         let argument = rest[end..].trim_start();
@@ -70,7 +77,7 @@ fn flatten(name: &Path, directories: &[PathBuf], depth: usize) -> Result<String>
         }
         .unwrap_or((argument, ""));
         flat.push_str(&rest[..end - "INCLUDE".len()]);
-        flat.push_str(&flatten(Path::new(file), directories, depth + 1)?);
+        flat.push_str(&flatten(Path::new(file), directories, depth + 1, files)?);
         rest = after;
     }
     Ok(flat + rest + "\n")
@@ -110,7 +117,8 @@ fn declarations(text: &str, block: Range<usize>) -> Vec<Declaration> {
 
 impl Text {
     pub fn read(scripts: &[PathBuf], directories: &[PathBuf]) -> Result<Self> {
-        let texts = scripts.iter().map(|script| flatten(script, directories, 0));
+        let mut files = Vec::new();
+        let texts = scripts.iter().map(|script| flatten(script, directories, 0, &mut files));
         let text: String = texts.collect::<Result<_>>()?;
         let blocks = ends_of(&text, "MEMORY").filter_map(|end| {
             let inside = text[end..].trim_start().strip_prefix('{')?;
@@ -118,7 +126,7 @@ impl Text {
             Some(start..start + inside.find('}')?)
         });
         let declarations = blocks.flat_map(|block| declarations(&text, block)).collect();
-        Ok(Self { text, declarations })
+        Ok(Self { text, files, declarations })
     }
 
     pub fn entry(&self) -> Option<&str> {
