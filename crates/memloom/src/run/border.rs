@@ -1,10 +1,10 @@
 //! What an audit cannot know: whether an access is given the kind of address that it was built for.
 
+use crate::debug::View;
 use crate::lines::SourceLines;
 use memloom_inject::Program;
 use memloom_records::{Claim, Layout, symbols};
-use memloom_riscv::Register;
-use memloom_sim::{Border, Hart, Machine, Memory, Side};
+use memloom_sim::{Border, Machine, Ram, Side};
 use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::ops::Range;
@@ -41,9 +41,9 @@ impl<'a> Patrol<'a> {
     }
 
     /// Warns once for each place in the program.
-    pub fn report(&mut self, pc: u32, address: u32, is_store: bool) {
+    pub fn report(&mut self, ram: &Ram, pc: u32, address: u32, is_store: bool) {
         let (program, is_raw) = (self.program, self.program.is_protected(address));
-        if !is_raw && self.suits_ordinary_access(address)
+        if !is_raw && self.suits_ordinary_access(ram, address)
             || !self.reported.insert(program.site(pc).map_or(pc, |site| site.start))
         {
             return;
@@ -66,25 +66,20 @@ impl<'a> Patrol<'a> {
 
     /// In the split layout plain objects have room for second cells, which is all that it takes if
     /// the first cell is the value.
-    fn suits_ordinary_access(&self, address: u32) -> bool {
+    fn suits_ordinary_access(&self, ram: &Ram, address: u32) -> bool {
         let Some(cells) = &self.program.cells else { return false };
         let is_plain_object = [address, address.wrapping_sub(cells.distance)]
             .iter()
             .any(|address| cells.plain_objects.contains(address));
         cells.layout == Layout::Split
             && is_plain_object
-            && *self.first_cell_is_value.get_or_init(|| self.try_codec().unwrap_or(false))
+            && *self.first_cell_is_value.get_or_init(|| self.try_codec(ram).unwrap_or(false))
     }
 
-    fn try_codec(&self) -> Option<bool> {
+    fn try_codec(&self, mut ram: &Ram) -> Option<bool> {
         const SAMPLE: u64 = 0x1234_5678;
-        let (program, mut hart) = (self.program, Hart::new(self.program.isa));
-        hart.set(Register::SP, program.address(symbols::PROTECTED_END)?.into());
-        hart.set(Register::GP, program.address(symbols::DISTANCE)?.into());
-        let arguments = [SAMPLE, program.address(symbols::PROTECTED_START)?.into()];
-        let mut memory = Memory::from_elf(program.elf).ok()?;
-        let cells = hart.call(&mut memory, program.address(symbols::ENCODE)?, &arguments, 1 << 20);
-        Some(cells.ok()?[0] == SAMPLE)
+        let arguments = [SAMPLE, self.program.address(symbols::PROTECTED_START)?.into()];
+        Some(View::new(self.program, &mut ram)?.call(symbols::ENCODE, &arguments)?[0] == SAMPLE)
     }
 }
 

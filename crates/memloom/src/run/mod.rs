@@ -1,13 +1,16 @@
 //! `memloom run`.
 
 mod border;
-mod qemu;
+pub mod qemu;
 mod stats;
 
 use self::border::Patrol;
 use self::stats::Stats;
+use crate::debug::{Fault, View};
 use anyhow::{Context, Result, anyhow, bail};
 use memloom_inject::Program;
+use memloom_records::symbols;
+use memloom_riscv::Register;
 use memloom_sim::{Allowed, LoadError, Machine, RealWorld, RunError, Stop};
 use std::collections::HashSet;
 use std::io::{stderr, stdin, stdout};
@@ -17,9 +20,13 @@ use std::path::{Path, PathBuf};
 const COMMAND_LINE_LIMIT: usize = 1024;
 /// Output appears after no more instructions than this, even without the end of a line.
 const SLICE: u64 = 10_000_000;
+const FAULT_STATUS: i32 = 99;
 
 /// Run a program on the built-in simulator, and exit with its status
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  memloom run app.elf --stats
+  memloom run app.elf --allow-read input.txt -- -v input.txt")]
 pub struct Options {
     program: PathBuf,
     /// Count instructions, loads and stores by origin and by function, and measure the stack
@@ -36,8 +43,7 @@ pub struct Options {
     /// Run it on QEMU instead, where it has no limit and reaches all of your files
     #[arg(long, conflicts_with_all = ["stats", "limit", "allow", "allow_read"])]
     qemu: bool,
-    /// The program's arguments
-    #[arg(last = true)]
+    /// The program's arguments; any that start with `-` must come behind `--`
     arguments: Vec<String>,
 }
 
@@ -102,13 +108,13 @@ pub fn warn_of_refusal(name: &str) {
 
 pub fn run(options: &Options) -> Result<u8> {
     let path = &options.program;
-    let (elf, command_line) = (crate::read(path)?, command_line(path, &options.arguments)?);
-    let name = || path.display().to_string();
-    // Also for QEMU, which would load a program for another part without a word, and then spin.
-    let machine = load(&elf).with_context(name)?;
+    let elf = crate::read(path)?;
     if options.qemu {
-        return qemu::run(path, &elf, machine.hart().isa().xlen, &command_line);
+        return qemu::run(qemu::command(path, &elf, &options.arguments)?);
     }
+    let (command_line, name) =
+        (command_line(path, &options.arguments)?, || path.display().to_string());
+    let machine = load(&elf).with_context(name)?;
     let (mut stdin, mut stdout, mut stderr) = (stdin(), stdout().lock(), stderr());
     let allowed = options.files.allowed()?;
     let mut world = RealWorld::new(command_line, allowed, &mut stdin, &mut stdout, &mut stderr);
@@ -129,16 +135,17 @@ fn simulate(
     limit: u64,
 ) -> Result<u8> {
     let (mut patrol, mut refused) = (Patrol::new(program, &mut machine), HashSet::new());
-    let mut next_flush = 0;
+    machine.set_breakpoints(program.address(symbols::FAULT));
+    let (mut next_flush, mut fault, mut is_at_breakpoint) = (0, None, false);
     while machine.time() < limit {
-        let stop = match &mut stats {
-            Some(stats) => {
-                let stop = machine.watch(world, limit);
-                stats.count(&machine);
-                stop
+        let stop = match &stats {
+            _ if std::mem::take(&mut is_at_breakpoint) => {
+                machine.step(world, &mut |address, _| address)
             }
+            Some(_) => machine.watch(world, limit),
             None => machine.run(world, limit.min(machine.time() + SLICE)),
         };
+        stats.iter_mut().for_each(|stats| stats.count(&machine));
         if machine.time() >= next_flush || matches!(stop, Ok(Stop::Strayed { .. }) | Err(_)) {
             next_flush = machine.time() + SLICE;
             world.flush()?;
@@ -147,8 +154,27 @@ fn simulate(
             warn_of_refusal(&name);
         }
         match stop? {
-            Stop::Exited(status) => return Ok(status as u8),
-            Stop::Strayed { pc, address, is_store } => patrol.report(pc, address, is_store),
+            Stop::Exited(status) => {
+                // With any other status, a handler has dealt with it.
+                if let Some(fault) = fault.filter(|_| status == FAULT_STATUS) {
+                    world.flush()?;
+                    let mut ram = &machine.ram;
+                    eprint!(
+                        "{}",
+                        Fault::explain(&fault, program, View::new(program, &mut ram).as_mut())
+                    );
+                }
+                return Ok(status as u8);
+            }
+            Stop::Breakpoint => {
+                let (mut ram, address) = (&machine.ram, machine.hart().get(Register::A0) as u32);
+                let view = View::new(program, &mut ram);
+                fault = view.and_then(|mut view| Fault::caught(program, &mut view, address));
+                is_at_breakpoint = true;
+            }
+            Stop::Strayed { pc, address, is_store } => {
+                patrol.report(&machine.ram, pc, address, is_store)
+            }
             _ => {}
         }
     }

@@ -1,4 +1,4 @@
-//! `memloom run --qemu`.
+//! Starts a program on QEMU.
 
 use crate::tools;
 use anyhow::{Context, Result, bail};
@@ -7,7 +7,7 @@ use std::io::stdout;
 use std::os::unix::fs::FileTypeExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 /// What the simulator has and QEMU 7.2 lacks.
 const ONLY_SIMULATED: [&str; 3] = ["zcb", "zce", "zcmp"];
@@ -22,7 +22,10 @@ fn cpu(xlen: Xlen, architecture: Option<&str>) -> String {
     cpu + ",zba=true,zbb=true,zbs=true"
 }
 
-pub fn run(program: &Path, elf: &[u8], xlen: Xlen, command_line: &str) -> Result<u8> {
+pub fn command(program: &Path, elf: &[u8], arguments: &[String]) -> Result<Command> {
+    let command_line = super::command_line(program, arguments)?;
+    // QEMU would load a program for another part without a word, and then spin.
+    let xlen = super::load(elf).with_context(|| program.display().to_string())?.hart().isa().xlen;
     let qemu = if xlen == Xlen::Rv32 { &tools::QEMU_32 } else { &tools::QEMU_64 };
     let architecture = memloom_sim::architecture(elf);
     let mut extensions = named_extensions(architecture.unwrap_or_default());
@@ -37,7 +40,10 @@ pub fn run(program: &Path, elf: &[u8], xlen: Xlen, command_line: &str) -> Result
     // `-serial stdio` would take bytes of the standard input, which the program reads by semihosting.
     command.args(["-chardev", "file,id=uart,path=/dev/stdout", "-serial", "chardev:uart"]);
     command.args(["-semihosting-config", &semihosting, "-kernel"]).arg(program);
+    Ok(command)
+}
 
+pub fn run(mut command: Command) -> Result<u8> {
     // A file or a socket cannot be opened a second time and share its position.
     let kind = std::fs::metadata("/dev/stdout").map(|facts| facts.file_type());
     if kind.is_ok_and(|kind| kind.is_fifo() || kind.is_char_device()) {
