@@ -68,7 +68,12 @@ fn run(task: Task) -> Result<()> {
             )
         }
         Task::Soak(options) => {
-            packages::install(&[packages::TOOLCHAIN, packages::SOAK, packages::AARCH64])?;
+            packages::install(&[
+                packages::TOOLCHAIN,
+                packages::TESTS,
+                packages::SOAK,
+                packages::AARCH64,
+            ])?;
             // The dev profile keeps memloom's assertions and overflow checks.
             soak::run(&workspace::build_memloom(Profile::Dev)?, &options)
         }

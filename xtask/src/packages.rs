@@ -17,7 +17,8 @@ pub const TOOLCHAIN: &[&str] = &[
     "picolibc-riscv64-unknown-elf",
     "qemu-system-misc",
 ];
-pub const TESTS: &[&str] = &["gdb-multiarch", "parallel"];
+pub const TESTS: &[&str] =
+    &["autoconf", "ccache", "cmake", "gdb-multiarch", "make", "meson", "ninja-build", "parallel"];
 /// For building and running AArch64 programs.
 pub const AARCH64: &[&str] =
     &["libc6-dev-arm64-cross", "libstdc++-12-dev-arm64-cross", "qemu-user"];

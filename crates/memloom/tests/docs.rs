@@ -1,13 +1,13 @@
 //! Runs the examples of the README and the manual.
 //!
-//! Each page has a directory of its own. A code block that starts with `/* NAME */` becomes that
-//! file. In a `console` block, each line after `$ ` is run, must succeed, and must print the lines
-//! below it, in which `...` stands for any text. A `sh` block may only hold commands that
-//! `.ci/run` runs.
+//! Each page has a directory of its own. A code block that starts with `/* NAME */` or `# NAME`
+//! becomes that file. In a `console` block, each line after `$ ` is run, must succeed, and must print
+//! the lines below it, in which `...` stands for any text. A `sh` block may only hold commands that
+//! `.ci/run` or `cargo xtask soak install` runs.
 
 use anyhow::{Result, bail, ensure};
 use libtest_mimic::{Arguments, Trial};
-use memloom_testkit::{Tool, repository_root};
+use memloom_testkit::{Memloom, repository_root};
 use std::path::{Path, PathBuf};
 
 fn matches(pattern: &str, text: &str) -> bool {
@@ -24,17 +24,14 @@ fn matches(pattern: &str, text: &str) -> bool {
 }
 
 fn run_console(block: &str, directory: &Path) -> Result<()> {
-    let binaries = Path::new(env!("CARGO_BIN_EXE_memloom")).with_file_name("");
-    let path = format!("{}:{}", binaries.display(), std::env::var("PATH")?);
+    let binary = Path::new(env!("CARGO_BIN_EXE_memloom"));
+    let memloom = Memloom::new(binary).with_cache(binary.with_file_name("docs-cache"));
     for example in format!("\n{}", block.trim_end()).split("\n$ ").skip(1) {
         let example = format!("{example}\n");
         let (command, expected) = example.split_once('\n').unwrap_or_default();
-        let shell =
-            Tool::new("sh").args(["-c", &format!("exec 2>&1; {command}")]).current_dir(directory);
-        let output = shell
-            .env("PATH", &path)
-            .env("MEMLOOM_CACHE_DIR", binaries.join("docs-cache"))
-            .succeed()?;
+        let shell = memloom.shell(&format!("set +e; exec 2>&1; {command}"));
+        let output =
+            shell.current_dir(directory).env("CCACHE_DIR", directory.join("ccache")).succeed()?;
         ensure!(
             matches(expected, &output.stdout),
             "`{command}` printed\n{}\nand not\n{expected}",
@@ -47,17 +44,21 @@ fn run_console(block: &str, directory: &Path) -> Result<()> {
 fn check(page: &Path) -> Result<()> {
     let (text, directory) = (std::fs::read_to_string(page)?, tempfile::tempdir()?);
     let script = std::fs::read_to_string(repository_root().join(".ci/run"))?;
+    let installing = std::fs::read_to_string(repository_root().join("xtask/src/soak/install.rs"))?;
     for block in text.split("```").skip(1).step_by(2) {
         let (language, body) = block.split_once('\n').unwrap_or_default();
-        let name =
-            body.strip_prefix("/* ").and_then(|rest| rest.lines().next()?.strip_suffix(" */"));
+        let first = body.lines().next().unwrap_or_default();
+        let name = first.strip_prefix("/* ").and_then(|rest| rest.strip_suffix(" */"));
+        let name = name.or(first.strip_prefix("# ").filter(|name| !name.contains(' ')));
         match (language, name) {
             (_, Some(name)) => std::fs::write(directory.path().join(name), body)?,
             ("console", _) => run_console(body, directory.path())?,
             ("sh", _) => {
                 for command in body.lines().filter_map(|line| line.split('#').next()).map(str::trim)
                 {
-                    ensure!(script.lines().any(|line| line == command), "nothing runs `{command}`");
+                    let is_run = script.lines().any(|line| line == command)
+                        || installing.contains(&format!("\"{command}\""));
+                    ensure!(is_run, "nothing runs `{command}`");
                 }
             }
             _ => bail!("nothing runs this example:\n{body}"),

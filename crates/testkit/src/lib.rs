@@ -22,6 +22,7 @@
 
 #![forbid(unsafe_code)]
 
+mod build_systems;
 mod call_paths;
 mod debugger;
 mod elf;
@@ -35,6 +36,7 @@ mod tool;
 pub mod windows;
 mod workload;
 
+pub use build_systems::BuildSystem;
 pub use call_paths::compare_call_paths;
 pub use debugger::{Debugger, Registers};
 pub use elf::{Elf, Section};

@@ -41,6 +41,14 @@ impl Memloom {
         self.variables.iter().fold(tool, |tool, (name, value)| tool.env(name, value))
     }
 
+    /// A shell script that finds this memloom on `PATH`. It ends at the first failure.
+    pub fn shell(&self, script: &str) -> Tool {
+        let mut path = self.binary.with_file_name("").into_os_string();
+        path.extend([":".into(), std::env::var_os("PATH").unwrap_or_default()]);
+        let tool = Tool::new("sh").args(["-ec", script]).env("PATH", path);
+        tool.env("MEMLOOM_CACHE_DIR", &self.cache)
+    }
+
     pub fn cc(&self) -> Tool {
         self.command().arg("cc")
     }

@@ -1,9 +1,11 @@
 //! Many programs, each built plain and under each policy, and compared on QEMU.
 
+mod builds;
 mod campaigns;
 mod case;
 mod context;
 mod csmith;
+mod install;
 mod instructions;
 mod machine_hooks;
 mod tags;
@@ -84,6 +86,10 @@ enum Suite {
     Windows,
     /// Fault campaigns on the real programs under every shipped codec
     Campaigns,
+    /// LZ4 and zlib by their own build systems, with LTO
+    Builds,
+    /// Each way to install the last commit
+    Install,
 }
 
 impl Suite {
@@ -94,7 +100,9 @@ impl Suite {
     /// For a suite that does more than compare codecs with the plain build.
     fn own_run(self) -> Option<fn(&Memloom, &Options) -> Result<()>> {
         match self {
+            Self::Builds => Some(builds::run),
             Self::Campaigns => Some(campaigns::run),
+            Self::Install => Some(install::run),
             Self::Context => Some(context::run),
             Self::Instructions => Some(instructions::run),
             Self::MachineHooks => Some(machine_hooks::run),

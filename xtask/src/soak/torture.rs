@@ -8,7 +8,7 @@ use memloom_testkit::{Tool, c_files_in};
 use super::case::{Case, Source};
 use super::{Options, Setting};
 
-const TARBALL: &str = "/usr/src/gcc-12/gcc-12.2.0-dfsg.tar.xz";
+pub const TARBALL: &str = "/usr/src/gcc-12/gcc-12.2.0-dfsg.tar.xz";
 const TESTS_IN_TARBALL: &str = "gcc-12.2.0/gcc/testsuite/gcc.c-torture/execute";
 
 /// GCC 12's dialect, in which implicit declarations and the like are no errors.

@@ -13,6 +13,7 @@ const HELLO: &str = "-O2 --policy=duplicate subjects/hello.c";
 pub fn trials() -> Vec<Trial> {
     crate::trials![
         a_missing_tool_names_its_package,
+        llvm_is_found_by_its_version,
         a_copy_of_a_shipped_policy_gives_the_same_code,
         an_edited_policy_takes_effect,
         an_edited_header_of_a_policy_takes_effect,
@@ -60,6 +61,30 @@ fn a_missing_tool_names_its_package(sandbox: &Sandbox) -> Result<()> {
     Ok(())
 }
 
+fn llvm_is_found_by_its_version(sandbox: &Sandbox) -> Result<()> {
+    sandbox
+        .shell(
+            r#"mkdir old new
+            printf '#!/bin/sh\necho Debian clang version 14.0.6\n' > old/clang
+            chmod +x old/clang
+            touch old/llvm-config new/llvm-config
+            ln -s "$(command -v clang-22)" new/clang
+            ln -s "$(command -v ld.lld-22)" new/ld.lld"#,
+        )
+        .succeed()?;
+    let [old, new] = ["old", "new"].map(|name| sandbox.path(name).display().to_string());
+    let build = || sandbox.tool("cc subjects/hello.c");
+    let message = format!(
+        "memloom: error: {old}/clang is version 14.0.6, but memloom needs LLVM 22: install the Debian \
+         package clang-22, or set MEMLOOM_LLVM_CONFIG to the llvm-config of an LLVM 22"
+    );
+    sandbox.expect_refusal(build().env("PATH", &old), &message)?;
+    sandbox.expect_refusal(build().env("MEMLOOM_LLVM_CONFIG", "old/llvm-config"), &message)?;
+    build().env("PATH", format!("{old}:{new}")).succeed()?;
+    build().env("PATH", &old).env("MEMLOOM_LLVM_CONFIG", "new/llvm-config").succeed()?;
+    expect_hello(sandbox, "a.out")
+}
+
 fn loaded_bytes(elf: &Elf) -> Result<Vec<&[u8]>> {
     let loaded = elf.sections().iter().filter(|section| section.is_loaded());
     loaded.map(|section| elf.contents(section.addresses.clone())).collect()
@@ -76,7 +101,7 @@ fn a_copy_of_a_shipped_policy_gives_the_same_code(sandbox: &Sandbox) -> Result<(
     Ok(())
 }
 
-const KEYED_POLICY: &str = "#include <memloom.h>
+pub const KEYED_POLICY: &str = "#include <memloom.h>
 ml_cells ml_encode(ml_word value, uintptr_t address) { return (ml_cells){value, value ^ KEY}; }
 ml_word ml_decode(ml_cells cells, uintptr_t address) {
   if ((cells.first ^ KEY) != cells.second) ml_fault(address);
@@ -120,9 +145,9 @@ fn an_edited_header_of_a_policy_takes_effect(sandbox: &Sandbox) -> Result<()> {
 fn odd_names_and_line_ends_work(sandbox: &Sandbox) -> Result<()> {
     let policy = shipped_policy("complement")?.replace('\n', "\r\n");
     std::fs::create_dir(sandbox.path("é, a"))?;
-    sandbox.write("é, a/my policy.c", format!("\u{feff}{policy}"))?;
+    sandbox.write("é, a/my \"policy\".c", format!("\u{feff}{policy}"))?;
     sandbox.write("é, a/hé llo.c", sandbox.read("subjects/hello.c")?)?;
-    sandbox.write("inner", "'--policy=é, a/my policy.c'\r\n")?;
+    sandbox.write("inner", "'--policy=é, a/my \"policy\".c'\r\n")?;
     sandbox.write("outer", "-O2 @inner é,\\ a/hé\\ llo.c\n-o \"é, a/out put\"")?;
     let odd = sandbox.path("é, a");
     sandbox
@@ -147,17 +172,19 @@ fn parallel_builds_share_a_cold_cache_and_agree(sandbox: &Sandbox) -> Result<()>
     for job in ["1", "2", "3"] {
         ensure!(sandbox.read(job)? == sandbox.read("0")?, "job {job} made another program");
     }
-    // Another cache may change the paths in debug information, but nothing that is loaded.
-    let (cold, warm) = (Elf::read(sandbox.path("0"))?, sandbox.build(flags, "warm")?);
-    ensure!(loaded_bytes(&cold)? == loaded_bytes(&warm)?, "the cache changes the program");
+    sandbox.build(flags, "warm")?;
+    ensure!(sandbox.read("warm")? == sandbox.read("0")?, "the cache changes the program");
     Ok(())
 }
 
 fn no_home_is_needed(sandbox: &Sandbox) -> Result<()> {
     // Nobody can make a directory in a file, not even root.
     sandbox.write("file", "")?;
-    let build = sandbox.tool(&format!("cc {HELLO} -o homeless")).env("HOME", sandbox.path("file"));
+    let build = sandbox.tool(&format!("cc {HELLO} -MD -MF rule -include memloom.h -o homeless"));
+    let build = build.env("HOME", sandbox.path("file")).env("TMPDIR", sandbox.path(""));
     build.env("MEMLOOM_CACHE_DIR", "").env("XDG_CACHE_HOME", "").succeed()?;
+    // It fails if a file that the rule names has gone.
+    sandbox.run("make -f rule")?;
     sandbox.build(HELLO, "usual")?;
     ensure!(sandbox.read("homeless")? == sandbox.read("usual")?, "the output is not reproducible");
     Ok(())

@@ -4,8 +4,10 @@
 //! [`directives`] describes. The other modules test what a file cannot say, on `subjects/` or on
 //! the directory of `tests/` that has their name.
 
+mod builds;
 mod campaigns;
 mod context;
+mod debugging;
 mod directives;
 mod driver;
 mod faults;
@@ -51,6 +53,8 @@ fn main() -> Result<()> {
             inspection::trials,
             hosting::trials,
             driver::trials,
+            builds::trials,
+            debugging::trials,
             campaigns::trials,
             context::trials,
             hooks::trials,

@@ -50,9 +50,8 @@ impl Sandbox {
         let mut words = line.split_whitespace();
         let memloom = memloom();
         let tool = match words.next().unwrap_or_default() {
-            command @ ("cc" | "c++" | "run" | "audit" | "disasm" | "trace" | "inject" | "path") => {
-                memloom.command().arg(command)
-            }
+            command @ ("cc" | "c++" | "run" | "audit" | "disasm" | "trace" | "inject" | "path"
+            | "explain") => memloom.command().arg(command),
             "gcc" => Tool::new("riscv64-unknown-elf-gcc").args(TARGET),
             "clang" => Tool::new("clang-22").arg("--target=riscv32-unknown-elf").args(TARGET),
             "ar" => Tool::new("llvm-ar-22"),
@@ -64,6 +63,11 @@ impl Sandbox {
     /// Any status but 0 is an error.
     pub fn run(&self, line: &str) -> Result<Output> {
         self.tool(line).succeed()
+    }
+
+    /// With memloom's binaries on `PATH`. It ends at the first failure.
+    pub fn shell(&self, script: &str) -> Tool {
+        memloom().shell(script).current_dir(self.directory.path()).timeout(TIMEOUT)
     }
 
     /// Links a program, and reads it.
