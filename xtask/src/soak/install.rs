@@ -16,8 +16,8 @@ const CONDA: &str = r#"micromamba create -y -p "$LLVM" -c conda-forge llvmdev=22
 const CHOOSE_CONDA: &str = r#"export MEMLOOM_LLVM_CONFIG="$LLVM/bin/llvm-config""#;
 /// The patches stand in for a registry.
 const FROM_PACKAGES: &str = r#"
-cargo package --workspace --exclude xtask --exclude memloom-testkit --no-verify --target-dir ../packages
-cd ../packages
+cargo package --workspace --exclude xtask --exclude memloom-testkit --no-verify --target-dir "$PACKAGES"
+cd "$PACKAGES"
 for package in package/*.crate; do tar -xf "$package"; done
 for package in memloom-[a-z]*; do
   set -- "$@" --config "patch.crates-io.${package%-*}.path='$PWD/$package'"
@@ -63,6 +63,8 @@ pub fn run(_: &Memloom, _: &Options) -> Result<()> {
     let place = |name: &str| directory.join(name);
     // It outlives the run, to keep the dependencies.
     let target = directory.with_file_name("install-target");
+    // Cargo refuses to build a package below another workspace.
+    let packages = tempfile::tempdir()?;
     make_home(&place("home"))?;
     Tool::new("git")
         .args(["clone", "--quiet"])
@@ -78,6 +80,7 @@ pub fn run(_: &Memloom, _: &Options) -> Result<()> {
             .env("CARGO_PROFILE_DEV_OPT_LEVEL", "0")
             .env("CARGO_PROFILE_DEV_DEBUG", "false")
             .env("URL", format!("file://{}", place("checkout").display()))
+            .env("PACKAGES", packages.path())
             .env("LLVM", place("conda"))
     };
 
@@ -96,9 +99,8 @@ pub fn run(_: &Memloom, _: &Options) -> Result<()> {
         ["LLVM 22", "llvm-config is version 21.1.0"].iter().all(|it| refusal.stderr.contains(it));
     ensure!(!refusal.succeeded() && is_clear, "expected a word on the version, but {refusal}");
 
-    ["checkout", "packages", "home"]
-        .into_iter()
-        .try_for_each(|name| std::fs::remove_dir_all(place(name)))?;
+    packages.close()?;
+    ["checkout", "home"].into_iter().try_for_each(|name| std::fs::remove_dir_all(place(name)))?;
     std::fs::rename(&target, place("hidden"))?;
     let outcome = routes.iter().try_for_each(|(root, _)| {
         let memloom = Memloom::new(place(root).join("bin/memloom"));
