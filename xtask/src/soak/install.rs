@@ -111,7 +111,7 @@ pub fn run(_: &Memloom, _: &Options) -> Result<()> {
             "{output}"
         );
         println!(
-            "install: from a {root}{}: passed",
+            "install: by {root}{}: passed",
             if uses_conda { ", on conda-forge's LLVM" } else { "" }
         );
         Ok(())

@@ -81,7 +81,11 @@ fn parse<'a>(elf: &'a [u8], path: &std::path::Path) -> Result<Program<'a>> {
 pub fn gdb(options: &GdbOptions) -> Result<u8> {
     let Session { program, remote, arguments } = &options.session;
     // gdb would bury the server's complaint among its own.
-    parse(&crate::read(program)?, program)?;
+    let elf = crate::read(program)?;
+    parse(&elf, program)?;
+    if remote.is_none() {
+        crate::run::qemu::command(program, &elf, arguments)?;
+    }
     let (own, path) = (std::env::current_exe()?, std::path::absolute(program)?);
     let (own, name) = (own.to_string_lossy(), path.to_string_lossy());
     let mut server = vec![&*own, "gdbserver", &name];

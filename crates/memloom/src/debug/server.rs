@@ -22,6 +22,8 @@ use std::sync::{Arc, OnceLock};
 const OK: &str = "OK";
 const REFUSED: &str = "E0e";
 const UNSUPPORTED: &str = "";
+const SIGINT: &[u8] = b"02";
+const SIGTRAP: &[u8] = b"05";
 const STOPPED_BY_SIGBUS: &str = "T0a";
 /// The pc's number, behind the integer registers.
 const PC: usize = 32;
@@ -111,6 +113,9 @@ impl Server<'_> {
             "g" => return self.registers(packet),
             "c" | "C" | "s" | "S" | "F" => return self.resume(packet),
             _ if text.starts_with("vCont;") => return self.resume(packet),
+            // So gdb ends by killing the program, and does not let it run on for a moment.
+            _ if text.starts_with("qAttached") && self.stub.is_own() => Some("0".to_owned()),
+            _ if text.starts_with("vKill") && self.stub.is_own() => Some(OK.to_owned()),
             _ if text.starts_with("qSupported") => {
                 let offer = self.forward(packet)?;
                 let offer = String::from_utf8_lossy(&offer);
@@ -211,13 +216,8 @@ impl Server<'_> {
             let kinds = [1, 0].map(|kind| format!("{kind},{address:x},4"));
             self.trap = kinds.into_iter().find(|trap| self.stub.order(&format!("Z{trap}")));
         }
-        let mut reply = self.forward(packet)?;
-        for _ in 0..HIDDEN_STEP_LIMIT {
-            if !self.has_stepped_into_runtime(&reply) {
-                break;
-            }
-            reply = self.forward(b"s")?;
-        }
+        let reply = self.forward(packet)?;
+        let reply = self.leave_runtime(reply)?;
         match reply.first() {
             Some(b'T' | b'S') => {}
             Some(b'W' | b'X') => {
@@ -242,18 +242,34 @@ impl Server<'_> {
         Ok([signal.to_owned()].into_iter().chain(fields).collect::<String>().into())
     }
 
-    /// The runtime has neither lines nor a usual call, so `next` would be lost in it.
-    fn has_stepped_into_runtime(&mut self, reply: &[u8]) -> bool {
-        let is_trap = matches!(reply, [b'T' | b'S', b'0', b'5', ..]);
-        let is_step = is_trap && !String::from_utf8_lossy(reply).contains("watch:");
+    /// The runtime has neither lines nor a usual call, so `next` and `backtrace` would be lost in it.
+    /// Returns the reply for the stop behind it.
+    fn leave_runtime(&mut self, first: Vec<u8>) -> io::Result<Vec<u8>> {
+        let is_stop = |reply: &[u8], signal: &[u8]| {
+            matches!(reply, [b'T' | b'S', rest @ ..] if rest.starts_with(signal))
+                && !String::from_utf8_lossy(reply).contains("watch:")
+        };
+        if self.is_raw || !is_stop(&first, SIGTRAP) && !is_stop(&first, SIGINT) {
+            return Ok(first);
+        }
         let program = self.program;
-        is_step
-            && !self.is_raw
-            && self.stub.register(PC).is_some_and(|pc| {
-                program.is_runtime(pc)
-                    && Some(pc) != program.address(symbols::FAULT)
-                    && !START_UP.contains(&program.function(pc))
-            })
+        let is_hidden = |pc: u32| {
+            program.is_runtime(pc)
+                && Some(pc) != program.address(symbols::FAULT)
+                && !START_UP.contains(&program.function(pc))
+        };
+        let mut last = None;
+        for _ in 0..HIDDEN_STEP_LIMIT {
+            if !self.stub.register(PC).is_some_and(is_hidden) {
+                break;
+            }
+            match self.forward(b"s")? {
+                reply if is_stop(&reply, SIGTRAP) => last = Some(reply),
+                reply => return Ok(reply),
+            }
+        }
+        // The first reply may hold registers, but only its signal is still true.
+        Ok(last.map(|last| [&last[..1], &first[1..3], &last[3..]].concat()).unwrap_or(first))
     }
 
     /// Returns what to say of it.

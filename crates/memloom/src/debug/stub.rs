@@ -34,25 +34,33 @@ impl Stub {
         listener.set_nonblocking(true)?;
         let device = format!("socket,id=gdb,path={}", socket.to_string_lossy().replace(',', ",,"));
         qemu.args(["-S", "-chardev", &device, "-gdb", "chardev:gdb"]);
-        // Standard input and output are gdb's, and it shows what comes on the third stream.
-        let mut qemu =
-            qemu.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().context("cannot run QEMU")?;
+        // Standard input and output are gdb's, and it shows what comes on the third stream. That is
+        // a socket, which QEMU could not open by name for the UART.
+        let (mut output, pipe) = io::pipe()?;
+        qemu.stdin(Stdio::null()).stdout(pipe.try_clone()?).stderr(pipe);
+        let mut machine = qemu.spawn().context("cannot run QEMU")?;
+        drop(qemu);
+        let console = std::thread::spawn(move || drop(io::copy(&mut output, &mut io::stderr())));
         let stream = loop {
             match listener.accept() {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 accepted => break accepted?.0,
             }
-            if qemu.try_wait()?.is_some() {
+            if machine.try_wait()?.is_some() {
+                let _ = console.join();
                 bail!("QEMU did not start");
             }
             std::thread::sleep(Duration::from_millis(5));
         };
-        let mut output = qemu.stdout.take().context("QEMU has no output")?;
-        let console = std::thread::spawn(move || drop(io::copy(&mut output, &mut io::stderr())));
         Ok(Self {
             connection: BufReader::new(OwnedFd::from(stream).into()),
             console: Some(console),
         })
+    }
+
+    /// Whether the machine ends with this process.
+    pub fn is_own(&self) -> bool {
+        self.console.is_some()
     }
 
     /// For a thread that interrupts the program.

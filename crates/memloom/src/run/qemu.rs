@@ -30,7 +30,10 @@ pub fn command(program: &Path, elf: &[u8], arguments: &[String]) -> Result<Comma
     let architecture = memloom_sim::architecture(elf);
     let mut extensions = named_extensions(architecture.unwrap_or_default());
     if let Some(name) = extensions.find(|name| ONLY_SIMULATED.contains(name)) {
-        bail!("{}: QEMU lacks the extension `{name}`; leave out --qemu", program.display());
+        bail!(
+            "{}: QEMU lacks the extension `{name}`; only `memloom run` without --qemu has it",
+            program.display()
+        );
     }
     let semihosting = format!("enable=on,target=native,arg={}", command_line.replace(',', ",,"));
     // However this process ends, QEMU must not run on without it.

@@ -192,10 +192,11 @@ fn each_write_gets_a_fresh_mask(sandbox: &Sandbox) -> Result<()> {
 }
 
 /// QEMU stands in for a board. It starts with another program, which `load` must replace.
+/// The interrupt almost always finds the runtime at work on the atomic.
 fn a_board_can_be_loaded_and_interrupted(sandbox: &Sandbox) -> Result<()> {
     sandbox.write(
         "spin.c",
-        "int seen = 41;\nint main(void) { for (seen++;;) __asm__ volatile(\"\"); }",
+        "int seen = 41;\nint main(void) { for (seen++;;) __atomic_fetch_or(&seen, 2, 0); }",
     )?;
     sandbox.build("-g --policy=an spin.c", "spin")?;
     sandbox.build("subjects/hello.c", "other")?;
@@ -206,10 +207,10 @@ fn a_board_can_be_loaded_and_interrupted(sandbox: &Sandbox) -> Result<()> {
         until grep -q ':{port:04X} 00000000:0000 0A' /proc/net/tcp; do sleep 0.05; done
         memloom gdb spin --remote 127.0.0.1:{port} --batch -e load -e 'tbreak main' -e continue \
           -e 'python import os, signal, threading; threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()' \
-          -e continue -e 'print seen'"#
+          -e continue -e backtrace -e 'print seen'"#
     );
     let output = sandbox.shell(&script).succeed()?;
-    expect_in_order(&output, &output.stdout, &["SIGINT", "$1 = 42\n"])
+    expect_in_order(&output, &output.stdout, &["SIGINT", "#0 ", "main () at spin.c:2", "$1 = 42\n"])
 }
 
 fn a_run_explains_its_fault(sandbox: &Sandbox) -> Result<()> {
