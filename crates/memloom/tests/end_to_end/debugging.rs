@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use libtest_mimic::Trial;
-use memloom_testkit::{Elf, Output};
+use memloom_testkit::{Output, Tool};
 
 use crate::driver::KEYED_POLICY;
 use crate::sandbox::Sandbox;
@@ -37,14 +37,14 @@ pub fn trials() -> Vec<Trial> {
     sessions.into_iter().chain(others).collect()
 }
 
-fn with_commands(tool: memloom_testkit::Tool, option: &str, commands: &str) -> Result<Output> {
-    tool.args(commands.split("; ").flat_map(|command| [option, command])).succeed()
+fn with_commands(tool: Tool, option: &str, commands: &str) -> Tool {
+    tool.args(commands.split("; ").flat_map(|command| [option, command]))
 }
 
 fn gdb(sandbox: &Sandbox, program: &str, commands: &str) -> Result<Output> {
     let memloom = crate::sandbox::memloom().command().current_dir(sandbox.path(""));
     let tool = memloom.timeout(std::time::Duration::from_secs(120));
-    with_commands(tool.args(["gdb", program, "--batch"]), "-e", commands)
+    with_commands(tool.args(["gdb", program, "--batch"]), "-e", commands).succeed()
 }
 
 /// Neither memloom's server nor its script takes part in the reference.
@@ -58,7 +58,9 @@ fn expect_as_plain(sandbox: &Sandbox, source: &str, flags: &str, commands: &str)
         "target remote | exec timeout 60 qemu-system-riscv{width} {QEMU} -semihosting-config enable=on,target=native -gdb stdio -kernel plain"
     );
     let reference = sandbox.tool("gdb-multiarch -batch -nx plain -ex").arg(connect);
-    let plain = with_commands(reference, "-ex", &format!("{commands}; kill"))?;
+    // QEMU may be gone before gdb has finished killing it, so the status says nothing.
+    let plain = with_commands(reference, "-ex", &format!("{commands}; kill")).run()?;
+    let has_no_errors = plain.stderr.lines().next().is_some_and(|it| it.contains("Terminated via"));
     let protected = gdb(sandbox, "protected", &format!("{commands}; continue"))?;
     // The first line is from before `set print address off`, and the last tells how it ended.
     let lines = |output: &Output| -> Vec<String> {
@@ -69,10 +71,7 @@ fn expect_as_plain(sandbox: &Sandbox, source: &str, flags: &str, commands: &str)
             .take_while(|line| !line.starts_with("[Inferior") && !line.starts_with("Kill the"));
         lines.map(String::from).collect()
     };
-    ensure!(
-        lines(&plain) == lines(&protected) && plain.stderr.lines().count() <= 1,
-        "{plain}\n{protected}"
-    );
+    ensure!(lines(&plain) == lines(&protected) && has_no_errors, "{plain}\n{protected}");
     Ok(protected)
 }
 
@@ -263,7 +262,7 @@ fn a_run_explains_its_fault(sandbox: &Sandbox) -> Result<()> {
 }
 
 fn a_report_of_another_program_is_refused(sandbox: &Sandbox) -> Result<()> {
-    let elf: Elf = sandbox.build("--policy=duplicate subjects/hello.c", "hello")?;
+    let elf = sandbox.build("--policy=duplicate subjects/hello.c", "hello")?;
     let (data, code) = (elf.address("counter")?, elf.address("main")?);
     for (address, pc, lacking) in [(code, code, "protected memory"), (data, data, "code")] {
         let output =
