@@ -72,11 +72,19 @@ impl Prepared {
         let others = policies.into_iter().map(|(_, policy)| policy);
         plan.policies = others.filter(Policy::has_more_than_codec).collect();
         crate::trace::check_one_recorder(&plan.policies)?;
-        let additions = invocation.features.plan(&mut plan)?;
+        let mut additions = invocation.features.plan(&mut plan)?;
+        if codec.is_some() {
+            // The audit learns the layout from a stamp, which only what the plugin compiles has.
+            additions.sources.push(("stamp.c".to_owned(), String::new()));
+        }
         if let (Some(_), System::Bare(bare)) = (plan.machine_hooks(), &target.system) {
             bare.0.check_can_be_woven("--hook-level=machine")?;
+            ensure!(
+                !(invocation.shares_routines && codec.is_some()),
+                "--weave=shared cannot be combined with --hook-level=machine"
+            );
         }
-        if names.is_empty() && !plan.has_features() {
+        if names.is_empty() && !plan.has_features() && !plan.is_tuned {
             return Ok(None);
         }
         plan.stamp = (!names.is_empty()).then(|| stamp(&plan, &additions, &names));
@@ -156,6 +164,7 @@ fn compile_codec(
     let settings = Settings {
         layout: invocation.layout,
         plain_constants: invocation.plain_constants,
+        shares_routines: invocation.shares_routines,
         checks_everything: !invocation.memories.plain_regions.is_empty(),
     };
     codec::compile(cache, &bare.1, (source, policy), settings).map(Some)

@@ -1,13 +1,13 @@
 //! Runs the examples of the README and the manual.
 //!
 //! Each page has a directory of its own. A code block that starts with `/* NAME */` or `# NAME`
-//! becomes that file. In a `console` block, each line after `$ ` is run, must succeed, and must print
-//! the lines below it, in which `...` stands for any text. A `sh` block may only hold commands that
-//! `.ci/run` or `cargo xtask soak install` runs.
+//! becomes that file, and `NAME.rs` is built as the plugin `libNAME.so`. In a `console` block, each
+//! line after `$ ` is run, must succeed, and must print the lines below it, in which `...` stands for
+//! any text. A `sh` block may only hold commands that `.ci/run` or `cargo xtask soak install` runs.
 
 use anyhow::{Result, bail, ensure};
 use libtest_mimic::{Arguments, Trial};
-use memloom_testkit::{Memloom, repository_root};
+use memloom_testkit::{Memloom, build_rust_plugin, repository_root};
 use std::path::{Path, PathBuf};
 
 fn matches(pattern: &str, text: &str) -> bool {
@@ -51,6 +51,12 @@ fn check(page: &Path) -> Result<()> {
         let name = first.strip_prefix("/* ").and_then(|rest| rest.strip_suffix(" */"));
         let name = name.or(first.strip_prefix("# ").filter(|name| !name.contains(' ')));
         match (language, name) {
+            ("rust", Some(name)) => {
+                let source = directory.path().join(name);
+                let plugin = source.with_file_name(format!("lib{name}")).with_extension("so");
+                std::fs::write(&source, body)?;
+                build_rust_plugin(Path::new(env!("CARGO_BIN_EXE_memloom")), &source, &plugin)?;
+            }
             (_, Some(name)) => std::fs::write(directory.path().join(name), body)?,
             ("console", _) => run_console(body, directory.path())?,
             ("sh", _) => {

@@ -47,7 +47,7 @@ pub static PLUGIN: Plugin = Plugin {
         MachinePass {
             name: "memloom: before register allocation",
             position: Position::BeforeRegisterAllocation,
-            run: |function| planned(function, |function, _| encoding::headroom::occupy(function)),
+            run: |function| planned(function, encoding::headroom::occupy),
         },
         MachinePass {
             name: "memloom: after register allocation",
@@ -89,10 +89,11 @@ fn before_optimisation(module: &mut Module) -> Result<(), String> {
     };
     if plan.encoding.is_some() {
         encoding::prepare::run(module);
+    } else if plan.is_tuned {
+        encoding::prepare::forbid_speculation(module);
     }
     windows::before_optimisation(module, plan)?;
     tags::before_optimisation(module, plan)?;
-    instructions::before_optimisation(module, plan)?;
     context::before_optimisation(module, plan)?;
     hooks::before_optimisation(module, plan);
     match module.debug_flags().as_str() {
@@ -118,6 +119,11 @@ fn has_missed_first_pass(module: &Module) -> bool {
 fn before_code_generation(module: &mut Module) -> Result<(), String> {
     if has_missed_first_pass(module) {
         before_optimisation(module)?;
+    }
+    if let Task::Compile(plan) = task()?
+        && (plan.is_tuned || plan.compiled_encoding().is_some())
+    {
+        encoding::tuning::run(module, plan)?;
     }
     match task()? {
         Task::Survey { directory, prefix, .. } => {

@@ -74,6 +74,8 @@ pub struct Plan {
     /// Those that have more than a codec, in the order of the command line.
     pub policies: Vec<Policy>,
     pub encoding: Option<Encoding>,
+    /// Without a codec, optimise as under one all the same.
+    pub is_tuned: bool,
     pub context: Option<context::Context>,
     pub hooks: Option<hooks::Hooks>,
     pub instructions: Option<instructions::Instructions>,
@@ -88,6 +90,7 @@ impl Plan {
             stamp: None,
             policies: Vec::new(),
             encoding,
+            is_tuned: false,
             context: None,
             hooks: None,
             instructions: None,

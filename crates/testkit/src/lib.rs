@@ -28,6 +28,7 @@ mod debugger;
 mod elf;
 mod memloom;
 mod platform;
+mod plugins;
 mod qemu;
 mod remote_protocol;
 mod sources;
@@ -42,10 +43,11 @@ pub use debugger::{Debugger, Registers};
 pub use elf::{Elf, Section};
 pub use memloom::{FAULT_STATUS, Fault, Memloom};
 pub use platform::Platform;
+pub use plugins::build_rust_plugin;
 pub use qemu::Qemu;
 pub use sources::{c_files_in, package_directory};
 pub use tool::{Output, Status, Tool};
-pub use workload::{Build, DEMO, WORKLOADS, Workload};
+pub use workload::{Build, DEMO, KERNELS, WORKLOADS, Workload};
 
 /// The top directory of the repository.
 pub fn repository_root() -> &'static std::path::Path {

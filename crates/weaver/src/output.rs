@@ -17,8 +17,11 @@ pub enum Immediate {
     RelativeHigh(&'static str, i32),
     /// The rest of the distance whose upper part is at this label.
     RelativeLow(Label),
-    /// The runtime routine that performs the next instruction. The result is the link register.
+    /// The runtime routine that performs the next instruction, or the load to which that jumps. The
+    /// result is the link register.
     Perform,
+    /// A shared routine, by the target's number for it. The result is the link register.
+    Routine(u32),
     /// Something that only the adapter knows, by its number there.
     Linked(u32),
 }
@@ -60,6 +63,8 @@ pub struct Site<Op> {
 
 pub enum Treatment<Op> {
     Raw,
+    /// A shared routine makes the access.
+    Shared,
     Encoded {
         instruction: Instruction<Op>,
         range_checked: bool,

@@ -2,8 +2,12 @@
 //!
 //! Handles borrow from the module. An erased instruction keeps its memory while any handle can
 //! exist, and whatever frees memory, such as running LLVM's own passes, takes the module mutably.
+//!
+//! A method for one kind of value answers `None`, `false` or nothing for any other. One that changes
+//! something panics instead.
 
 mod analysis;
+mod attributes;
 mod block;
 mod builder;
 mod calls;
@@ -14,6 +18,7 @@ mod instruction;
 mod linking;
 mod module;
 mod types;
+mod unrolling;
 mod value;
 
 pub use analysis::{Aliases, Remark};
@@ -23,12 +28,13 @@ pub use effects::Offset;
 pub use flatten::Loop;
 pub use global::{Function, Global, Linkage, Symbol};
 pub use instruction::Location;
-pub(crate) use instruction::free_erased;
+pub(crate) use instruction::{free_erased, leak_erased};
 pub use linking::Convention;
 pub use llvm_sys::{LLVMAtomicOrdering as Ordering, LLVMAtomicRMWBinOp as AtomicOperation};
 pub use llvm_sys::{LLVMIntPredicate as Predicate, LLVMOpcode as Opcode};
 pub use module::Module;
 pub use types::{Shape, Type};
+pub use unrolling::{InnerLoop, Rounds, Unrolling};
 pub use value::{Kind, Value};
 
 use std::ffi::CString;

@@ -46,6 +46,12 @@ __memloom_stack_top:
   .globl __memloom_handler
 __memloom_handler:
   .dc.a ml_on_fault
+  .irp name, __memloom_routines, __memloom_peek
+  .weak \name\()_start, \name\()_end
+  .globl \name
+\name:
+  .dc.a \name\()_start, \name\()_end
+  .endr
 .Lprogram_entry:
   .dc.a __memloom_program_entry
 
@@ -97,7 +103,7 @@ __memloom_handler:
   csrrci gp, mstatus, MIE
   andi gp, gp, MIE
   snez gp, gp
-  or x\n, x\n, gp
+  add x\n, x\n, gp
   lla gp, __memloom_frame
   STORE x\n, FRAME_PC(gp)
   STORE ra, WORD(gp)

@@ -18,6 +18,7 @@ mod inspection;
 mod instructions;
 mod machine_hooks;
 mod matrix;
+mod passes;
 mod sandbox;
 mod simulator;
 mod tags;
@@ -60,6 +61,7 @@ fn main() -> Result<()> {
             hooks::trials,
             instructions::trials,
             machine_hooks::trials,
+            passes::trials,
             simulator::trials,
             tags::trials,
             traces::trials,
