@@ -242,8 +242,8 @@ impl Server<'_> {
         Ok([signal.to_owned()].into_iter().chain(fields).collect::<String>().into())
     }
 
-    /// The runtime has neither lines nor a usual call, so `next` and `backtrace` would be lost in it.
-    /// Returns the reply for the stop behind it.
+    /// The runtime and the shared routines have neither lines nor a usual call, so `next` and
+    /// `backtrace` would be lost in them. Returns the reply for the stop behind them.
     fn leave_runtime(&mut self, first: Vec<u8>) -> io::Result<Vec<u8>> {
         let is_stop = |reply: &[u8], signal: &[u8]| {
             matches!(reply, [b'T' | b'S', rest @ ..] if rest.starts_with(signal))
@@ -253,8 +253,9 @@ impl Server<'_> {
             return Ok(first);
         }
         let program = self.program;
+        let [start, end] = symbols::SHARED_BOUNDS.map(|name| program.address(name).unwrap_or(0));
         let is_hidden = |pc: u32| {
-            program.is_runtime(pc)
+            (program.is_runtime(pc) || (start..end).contains(&pc))
                 && Some(pc) != program.address(symbols::FAULT)
                 && !START_UP.contains(&program.function(pc))
         };

@@ -13,7 +13,7 @@ const BUILDS: [&str; 6] = [
     "--policy=an --layout=interleaved",
     "--policy=mask",
     "--policy=address --layout=interleaved",
-    "--policy=correct",
+    "--policy=correct --weave=shared",
     "--policy=an -march=rv64imafdc",
 ];
 
@@ -60,7 +60,8 @@ fn expect_as_plain(sandbox: &Sandbox, source: &str, flags: &str, commands: &str)
     let reference = sandbox.tool("gdb-multiarch -batch -nx plain -ex").arg(connect);
     // QEMU may be gone before gdb has finished killing it, so the status says nothing.
     let plain = with_commands(reference, "-ex", &format!("{commands}; kill")).run()?;
-    let has_no_errors = plain.stderr.lines().next().is_some_and(|it| it.contains("Terminated via"));
+    let is_of_end = |line: &str| line.contains("Terminated via") || line.starts_with("Remote ");
+    let has_no_errors = plain.stderr.lines().all(is_of_end);
     let protected = gdb(sandbox, "protected", &format!("{commands}; continue"))?;
     // The first line is from before `set print address off`, and the last tells how it ended.
     let lines = |output: &Output| -> Vec<String> {
@@ -125,7 +126,11 @@ fn a_fault_stops_at_its_access(sandbox: &Sandbox) -> Result<()> {
         ("rates[1][2] 40", "holds `rates[1][2]`", 23),
         ("*fee 0 2", "lies on the heap", 19),
     ];
-    for flags in ["-O2 --policy=an --layout=interleaved", "-O0 --policy=duplicate"] {
+    for flags in [
+        "-O2 --policy=an --layout=interleaved",
+        "-O0 --policy=duplicate",
+        "-Os --policy=duplicate --weave=shared",
+    ] {
         sandbox.build(&format!("-g {flags} debugging/bank.c"), "bank")?;
         for (flip, holder, line) in cases {
             let variable = flip.split(' ').next().unwrap_or_default();
