@@ -1,10 +1,12 @@
 //! Many programs, each built plain and under each policy, and compared on QEMU.
 
+mod builds;
 mod campaigns;
 mod case;
 mod context;
 mod csmith;
 mod fuzz;
+mod install;
 mod instructions;
 mod machine_hooks;
 mod passes;
@@ -93,6 +95,10 @@ enum Suite {
     Fuzz,
     /// The example passes, built by Cargo outside the repository
     Passes,
+    /// LZ4 and zlib by their own build systems, with LTO
+    Builds,
+    /// Each way to install the last commit
+    Install,
 }
 
 impl Suite {
@@ -103,9 +109,11 @@ impl Suite {
     /// For a suite that does more than compare codecs with the plain build.
     fn own_run(self) -> Option<fn(&Memloom, &Options) -> Result<()>> {
         match self {
+            Self::Builds => Some(builds::run),
             Self::Campaigns => Some(campaigns::run),
             Self::Fuzz => Some(fuzz::run),
             Self::Csmith => Some(csmith::run),
+            Self::Install => Some(install::run),
             Self::Context => Some(context::run),
             Self::Instructions => Some(instructions::run),
             Self::MachineHooks => Some(machine_hooks::run),
