@@ -4,6 +4,7 @@
 //! an interruption can change the result.
 
 use crate::experiment::{Bench, Haste};
+use crate::lockstep::Lockstep;
 use crate::shortcut::Shortcuts;
 use crate::survey::{Group, Survey};
 use crate::{Fault, Golden, Model, Outcome, Program, Scope, Tally};
@@ -14,6 +15,10 @@ use std::sync::{Mutex, PoisonError};
 /// Enough for the cores of a cluster, and few enough that noting each costs nothing.
 const BATCHES: u64 = 4096;
 const LARGEST_BATCH: u64 = 1 << 16;
+/// In lockstep each batch pays for a golden run, so there are fewer.
+const LOCKSTEP_BATCHES: u64 = 16;
+const SMALLEST_CONVOY: u64 = 64;
+const LARGEST_CONVOY: u64 = 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "method", rename_all = "snake_case")]
@@ -93,7 +98,12 @@ impl Plan {
     }
 
     fn batch_size(&self, golden: &Golden) -> u64 {
-        self.jobs_in_all(golden).div_ceil(BATCHES).clamp(1, LARGEST_BATCH)
+        let jobs = self.jobs_in_all(golden);
+        let least = match self.suits_lockstep(golden) {
+            true => jobs.div_ceil(LOCKSTEP_BATCHES).clamp(SMALLEST_CONVOY, LARGEST_CONVOY),
+            false => 1,
+        };
+        jobs.div_ceil(BATCHES).clamp(least, LARGEST_BATCH)
     }
 
     pub fn batches(&self, golden: &Golden) -> u64 {
@@ -105,6 +115,15 @@ impl Plan {
         self.shortcuts
             && self.scope == Scope::Protected
             && matches!(self.model, Model::Flip | Model::Burst(_))
+            && !golden.has_variable_code
+    }
+
+    /// For faults that only invert bits, and that no check is waiting for.
+    fn suits_lockstep(&self, golden: &Golden) -> bool {
+        self.shortcuts
+            && self.method != Method::BruteForce
+            && self.scope != Scope::Protected
+            && matches!(self.model, Model::Flip | Model::Burst(_) | Model::Register)
             && !golden.has_variable_code
     }
 
@@ -144,7 +163,7 @@ impl Plan {
                 scope.spawn(|| {
                     let (mut worker, mut batch) = (Worker::new(*self, golden), Vec::new());
                     while let Some(number) = next_batch(&mut batch) {
-                        batch.iter().for_each(|job| worker.work(job));
+                        worker.work(&batch);
                         progress.finished(number, std::mem::take(&mut worker.tally));
                     }
                 });
@@ -161,6 +180,7 @@ struct Worker<'a> {
     bits: u64,
     bench: Bench<'a>,
     shortcuts: Option<Shortcuts>,
+    lockstep: Option<Lockstep<'a>>,
     tally: Tally,
 }
 
@@ -179,11 +199,36 @@ impl<'a> Worker<'a> {
             bits: plan.model.bits(golden.program.isa.xlen.bytes()).len() as u64,
             bench: Bench::new(golden),
             shortcuts: has_shortcuts.then(|| Shortcuts::new(plan.model)),
+            lockstep: plan.suits_lockstep(golden).then(|| Lockstep::new(golden)),
             tally: Tally::default(),
         }
     }
 
-    fn work(&mut self, (group, sample): &Job) {
+    fn work(&mut self, batch: &[Job]) {
+        let Some(mut lockstep) = self.lockstep.take() else {
+            return batch.iter().for_each(|job| self.work_alone(job));
+        };
+        let (model, word_bytes) = (self.plan.model, self.program.isa.xlen.bytes());
+        let mut all = batch.iter().flat_map(|(group, sample)| {
+            let classes = sample.is_none().then(|| group.faults(model, word_bytes));
+            let faults =
+                sample.map(|fault| (fault, 1)).into_iter().chain(classes.into_iter().flatten());
+            faults.map(move |(fault, weight)| (group, fault, weight))
+        });
+        while let convoy = Vec::from_iter(all.by_ref().take(LARGEST_CONVOY as usize))
+            && !convoy.is_empty()
+        {
+            let faults = Vec::from_iter(convoy.iter().map(|&(_, fault, _)| fault));
+            let (outcomes, effort) = lockstep.run(&mut self.bench, &faults);
+            for (&(group, fault, weight), outcome) in convoy.iter().zip(outcomes) {
+                self.note(group, fault, weight, outcome);
+            }
+            self.tally.instructions += if batch[0].1.is_some() { effort } else { 0 };
+        }
+        self.lockstep = Some(lockstep);
+    }
+
+    fn work_alone(&mut self, (group, sample): &Job) {
         let faults = group.faults(self.plan.model, self.program.isa.xlen.bytes());
         if let Some(fault) = *sample {
             self.experiment(group, fault, 1);
@@ -214,7 +259,12 @@ impl<'a> Worker<'a> {
     }
 
     fn experiment(&mut self, group: &Group, fault: Fault, weight: u64) {
-        let (outcome, program) = (self.bench.try_fault(fault, self.haste), self.program);
+        let outcome = self.bench.try_fault(fault, self.haste);
+        self.note(group, fault, weight, outcome);
+    }
+
+    fn note(&mut self, group: &Group, fault: Fault, weight: u64, outcome: Outcome) {
+        let program = self.program;
         self.count(group, outcome, 1, weight);
         self.tally.offer_example(outcome, fault);
         if outcome.is_failure() {

@@ -1,9 +1,11 @@
 //! One faulty run.
 //!
 //! It is compared with the golden run from time to time. It has rejoined if the two agree in all
-//! that the rest of the golden run depends on. A repair makes the faulty run late; which golden
-//! time to compare with is then a guess, and a wrong guess costs only time.
+//! that the rest of the golden run depends on. A repair or a detour shifts the faulty run; which
+//! golden time to compare with is then a guess, from the end of the repair or of the last line of
+//! output. A wrong guess costs only time.
 
+use crate::deviation::{Deviation, History};
 use crate::golden::Run;
 use crate::liveness::{Liveness, temporaries};
 use crate::sealed::Printed;
@@ -23,6 +25,7 @@ pub(crate) const ACCESS_LENGTH: u64 = 1024;
 /// The most instructions between the accesses to a word's two cells.
 const CELLS_APART: u32 = 64;
 const FIRST_PAUSE: u64 = 128;
+const LONGEST_PAUSE: u64 = 1 << 26;
 const MOST_ALIGNMENTS: u64 = 64;
 
 /// The early end of an experiment, so that `?` can carry it.
@@ -52,6 +55,7 @@ pub(crate) struct Bench<'a> {
     pub fault_routine: Option<u32>,
     pub repair_routine: Option<u32>,
     repairs: u64,
+    started: u64,
     /// When the faulty run last called the runtime, if it can repair.
     entered: u64,
     has_ended: bool,
@@ -76,6 +80,7 @@ impl<'a> Bench<'a> {
             fault_routine,
             repair_routine,
             repairs: 0,
+            started: 0,
             entered: 0,
             has_ended: false,
         }
@@ -83,36 +88,54 @@ impl<'a> Bench<'a> {
 
     /// Faults must come in order of time.
     pub fn try_fault(&mut self, fault: Fault, haste: Haste) -> Outcome {
-        self.cursor.seek(self.golden, fault.time);
+        self.start_at(fault.time);
+        let pursuit =
+            self.inject(fault).and_then(|()| self.pursue(Some(fault), haste, 0, u64::MAX));
+        pursuit.expect_err("it runs until it has an outcome")
+    }
+
+    /// Goes on with a run, to its outcome or until it is at the golden run's instruction again, at
+    /// a time from `earliest` on. These too must come in order of time.
+    pub fn resume(&mut self, deviation: &Deviation, earliest: u64) -> Result<Deviation, Outcome> {
+        let History { delay, repairs, has_printed_wrongly } = deviation.history;
+        self.start_at(deviation.time);
+        deviation.apply(&mut self.faulty.machine);
+        (self.repairs, self.faulty.world.has_printed_wrongly) = (repairs, has_printed_wrongly);
+        self.started = self.faulty.machine.time();
+        let history = self.pursue(None, Haste::Rejoins, delay, earliest)?;
+        Ok(Deviation::between(&self.faulty.machine, &self.reference.machine, history))
+    }
+
+    /// Goes back to where a fault-free run stands. `witness` lists as changed all that the golden
+    /// run changes between there and the cursor.
+    pub fn rewind(&mut self, to: &Run<'a>, witness: &Run) {
+        for run in [&mut self.cursor, &mut self.faulty, &mut self.reference] {
+            run.machine.note_changes_of(&witness.machine);
+            run.follow(to);
+        }
+    }
+
+    fn start_at(&mut self, time: u64) {
+        self.cursor.seek(self.golden, time);
         let followers = &mut [&mut self.faulty.machine, &mut self.reference.machine];
         self.cursor.machine.share_changes(followers);
         self.faulty.follow(&self.cursor);
         (self.is_reference_stale, self.has_ended) = (true, false);
-        (self.repairs, self.entered) = (0, fault.time);
-        let Err(outcome) = self.inject(fault).and_then(|()| self.pursue(fault, haste));
-        outcome
+        (self.repairs, self.started, self.entered) = (0, time, time);
     }
 
     /// How many the last experiment ran.
     pub fn instructions(&self) -> u64 {
-        self.faulty.machine.time() - self.cursor.machine.time()
+        self.faulty.machine.time() - self.started
     }
 
     fn inject(&mut self, fault: Fault) -> Ongoing {
         let (machine, Fault { place, bit, .. }) = (&mut self.faulty.machine, fault);
         match fault.model {
-            Model::Flip | Model::Burst(_) => {
-                let masks = fault.inverted().unwrap_or(0).to_le_bytes();
-                for (address, mask) in (place..).zip(masks).filter(|&(_, mask)| mask != 0) {
-                    let old = machine.ram.load(address, 1).unwrap_or(0);
-                    machine.ram.write(address, &[old as u8 ^ mask]);
-                }
+            Model::Flip | Model::Burst(_) | Model::Register => {
+                Deviation::of(fault, machine.hart().isa().xlen).apply(machine)
             }
             Model::Stuck => drop(machine.ram.stick(place, bit % 8, bit >= 8)),
-            Model::Register => {
-                let (hart, register) = (machine.hart_mut(), Register::from_field(place));
-                hart.set(register, hart.get(register) ^ 1 << bit);
-            }
             Model::Skip => machine.skip(),
             Model::Misdirect => return self.misdirect(place, bit),
         }
@@ -148,12 +171,9 @@ impl<'a> Bench<'a> {
             + REPAIR_ALLOWANCE * self.repairs.min(instructions)
     }
 
-    fn ended_well(&self) -> Outcome {
-        match self.repairs {
-            _ if self.faulty.world.has_printed_wrongly => Outcome::Silent,
-            0 => Outcome::NoEffect,
-            _ => Outcome::Repaired,
-        }
+    fn history(&self, delay: i64) -> History {
+        let has_printed_wrongly = self.faulty.world.has_printed_wrongly;
+        History { delay, repairs: self.repairs, has_printed_wrongly }
     }
 
     fn step(&mut self, divert: &mut dyn FnMut(u32, bool) -> u32) -> Ongoing {
@@ -175,7 +195,7 @@ impl<'a> Bench<'a> {
             Ok(Stop::Exited(status)) => match status as u8 {
                 1.. if golden.status == 0 => Outcome::Crash,
                 status if status == golden.status && world.has_result_of(&golden.result) => {
-                    self.ended_well()
+                    self.history(0).outcome()
                 }
                 _ => Outcome::Silent,
             },
@@ -205,25 +225,55 @@ impl<'a> Bench<'a> {
         Ok(())
     }
 
-    fn pursue(&mut self, fault: Fault, haste: Haste) -> Result<std::convert::Infallible, Outcome> {
+    /// Returns only with a run that is at the reference's instruction and has its code, from `earliest` on.
+    fn pursue(
+        &mut self,
+        fault: Option<Fault>,
+        haste: Haste,
+        delay: i64,
+        earliest: u64,
+    ) -> Result<History, Outcome> {
+        while haste == Haste::None {
+            self.advance(u64::MAX)?;
+        }
         let first_pause = if self.repair_routine.is_some() { ACCESS_LENGTH } else { FIRST_PAUSE };
-        // How much later than the golden run the faulty one is, if that is known and of use.
-        let (mut delay, mut pause) = ((haste != Haste::None).then_some(0), first_pause);
+        // How much later than the golden run the faulty one is, if that is known.
+        let (mut delay, mut pause) = (Some(delay), first_pause);
         loop {
-            let (repairs, time) = (self.repairs, self.faulty.machine.time());
-            self.advance(delay.map_or(u64::MAX, |_| time + pause))?;
-            pause *= 2;
+            let (repairs, now) = (self.repairs, self.faulty.machine.time());
+            // A snapshot brings the reference there without running.
+            let to_snapshot =
+                self.golden_time(delay).and_then(|it| Some(self.golden.next_snapshot(it)? - it));
+            self.advance(now + pause.min(to_snapshot.unwrap_or(pause)))?;
+            pause = LONGEST_PAUSE.min(2 * pause);
+            let at_last_line = self.faulty.world.delay.take();
             if self.repairs != repairs {
                 let known = delay.filter(|_| self.repairs <= MOST_ALIGNMENTS);
                 delay = known.map(|delay| self.align(delay)).transpose()?.flatten();
                 pause = FIRST_PAUSE;
+            } else if at_last_line.is_some() && at_last_line != delay {
+                delay = at_last_line;
+                continue;
             }
-            let time = delay.map(|delay| self.faulty.machine.time() - delay);
-            delay = delay.filter(|_| time.is_some_and(|time| time < self.golden.times.end));
-            if delay.and(time).is_some_and(|time| self.has_rejoined(time, fault, haste)) {
-                return Err(self.ended_well());
+            let Some(time) = self.golden_time(delay) else { continue };
+            let Some(registers) = self.differing_registers(time) else { continue };
+            if self.has_rejoined(time, registers, fault, haste) {
+                return Err(self.history(0).outcome());
+            }
+            let (faulty, reference) = (&self.faulty.machine, &self.reference.machine);
+            if time >= earliest
+                && let Some(delay) = faulty.lead_over(reference)
+                && !faulty.ram.differences(&reference.ram).any(|it| self.golden.program.is_code(it))
+            {
+                return Ok(self.history(delay));
             }
         }
+    }
+
+    /// The time to compare with, if the reference can be brought there.
+    fn golden_time(&self, delay: Option<i64>) -> Option<u64> {
+        let time = self.faulty.machine.time().checked_add_signed(-delay?)?;
+        (self.cursor.machine.time()..self.golden.times.end).contains(&time).then_some(time)
     }
 
     fn place_reference(&mut self, time: u64) {
@@ -234,9 +284,9 @@ impl<'a> Bench<'a> {
     }
 
     /// Takes the faulty run from a repair back into the program, and finds its new delay.
-    fn align(&mut self, delay: u64) -> Result<Option<u64>, Outcome> {
-        let before =
-            self.entered.saturating_sub(delay + STUB_LENGTH).max(self.cursor.machine.time());
+    fn align(&mut self, delay: i64) -> Result<Option<i64>, Outcome> {
+        let entered = self.entered.saturating_add_signed(-delay);
+        let before = entered.saturating_sub(STUB_LENGTH).max(self.cursor.machine.time());
         let mut homecoming = Homecoming::default();
         for _ in 0..REPAIR_ALLOWANCE {
             let (machine, program) = (&self.faulty.machine, self.golden.program);
@@ -249,25 +299,44 @@ impl<'a> Bench<'a> {
         for time in before..self.golden.times.end.min(before + ACCESS_LENGTH) {
             self.place_reference(time);
             if self.reference.machine.hart().pc == self.faulty.machine.hart().pc {
-                return Ok(self.faulty.machine.time().checked_sub(time));
+                return Ok(Some(self.faulty.machine.time().wrapping_sub(time) as i64));
             }
         }
         Ok(None)
     }
 
-    fn has_rejoined(&mut self, time: u64, fault: Fault, haste: Haste) -> bool {
+    /// `None` unless the run would go on as the golden one does from `time`, if its integer
+    /// registers and its RAM were the same.
+    fn differing_registers(&mut self, time: u64) -> Option<u32> {
         self.place_reference(time);
         let (golden, faulty, reference) =
             (self.golden, &self.faulty.machine, &self.reference.machine);
-        let Some(registers) = faulty.differences(reference) else { return false };
-        let delay = faulty.time() - time;
+        faulty.differences(reference).filter(|_| {
+            (faulty.lead_over(reference) == Some(0) || golden.ignores_time_from(time))
+                && faulty.time() + (golden.times.end - time) < self.limit()
+                && self.faulty.world.is_like(&self.reference.world.outside)
+                && faulty.ram.stuck_address().is_none_or(|it| golden.is_finished_with(it, time))
+        })
+    }
+
+    fn has_rejoined(
+        &mut self,
+        time: u64,
+        registers: u32,
+        fault: Option<Fault>,
+        haste: Haste,
+    ) -> bool {
+        let (golden, faulty, reference) =
+            (self.golden, &self.faulty.machine, &self.reference.machine);
         let is_in_program = !golden.program.is_runtime(faulty.hart().pc);
         let trusts = haste == Haste::Trusts && self.repairs != 0;
-        let carries = trusts
-            && delay <= REPAIR_ALLOWANCE * self.repairs
-            && golden.program.cells.as_ref().is_some_and(|cells| cells.is_read_only(fault.place))
-            && golden.ignores_time_from(time);
-        let is_carried = |address: u32| {
+        let carried = fault.filter(|fault| {
+            trusts
+                && faulty.time() <= time + REPAIR_ALLOWANCE * self.repairs
+                && golden.program.cells.as_ref().is_some_and(|it| it.is_read_only(fault.place))
+                && golden.ignores_time_from(time)
+        });
+        let is_carried = |fault: Fault, address: u32| {
             let masks = fault.inverted().unwrap_or(0).to_le_bytes();
             let [found, right] = [faulty, reference].map(|it| it.ram.load(address, 1).unwrap_or(0));
             masks.get(address.wrapping_sub(fault.place) as usize) == Some(&((found ^ right) as u8))
@@ -275,16 +344,12 @@ impl<'a> Bench<'a> {
         let is_harmless = |address: u32| {
             is_in_program && golden.is_scratch(address)
                 || golden.is_finished_with(address, time)
-                || carries && is_carried(address)
+                || carried.is_some_and(|fault| is_carried(fault, address))
         };
-        (faulty.keeps_time_with(reference) || golden.ignores_time_from(time))
-            && golden.times.end + delay < self.limit()
-            && self.faulty.world.outside == self.reference.world.outside
-            && faulty.ram.stuck_address().is_none_or(|it| golden.is_finished_with(it, time))
-            && (registers == 0
-                || trusts
-                    && registers & !temporaries(golden.program, faulty.hart().pc).unwrap_or(0) == 0
-                    && registers & self.liveness.at(self.cursor.machine.time(), time) == 0)
+        (registers == 0
+            || trusts
+                && registers & !temporaries(golden.program, faulty.hart().pc).unwrap_or(0) == 0
+                && registers & self.liveness.at(self.cursor.machine.time(), time) == 0)
             && faulty.ram.differences(&reference.ram).all(is_harmless)
     }
 }
@@ -342,5 +407,6 @@ pub fn replay(golden: &Golden, fault: Fault) -> Result<Replay, Error> {
     if !bench.has_ended && outcome != Outcome::Hang {
         while let Ok(Stop::Trapped(_)) = machine.run(world, until) {}
     }
-    Ok(Replay { outcome, pc, instructions, printed: world.transcript.take().unwrap_or_default() })
+    let printed = world.transcript.take().unwrap_or_default().printed;
+    Ok(Replay { outcome, pc, instructions, printed })
 }

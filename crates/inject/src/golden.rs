@@ -1,6 +1,6 @@
 //! The run without a fault.
 
-use crate::sealed::{Outside, Printed, Sealed};
+use crate::sealed::{Outside, Sealed, Transcript};
 use crate::survey::{Census, Tracker, data_accesses};
 use crate::{Build, Error, Inputs, Model, Program, Scope, Table};
 use memloom_records::symbols;
@@ -28,11 +28,11 @@ pub struct Golden<'a> {
     /// The times at which a fault can occur.
     pub times: Range<u64>,
     pub status: u8,
-    pub(crate) printed: Printed,
+    transcript: Transcript,
     pub(crate) result: Outside,
     /// The exceptions that are a part of its work.
     pub(crate) traps: FxHashSet<Trap>,
-    pub(crate) last_use_of_time: Option<u64>,
+    last_use_of_time: Option<u64>,
     /// It changes its code, or runs some that is not in the file's sections of code.
     pub(crate) has_variable_code: bool,
     /// Shortcuts do not serve while it has them switched on.
@@ -192,16 +192,21 @@ impl<'a> Golden<'a> {
         })?;
 
         let times = start..run.machine.time();
+        let transcript = run.world.transcript.unwrap_or_default();
+        let last_use_of_time = match transcript.has_all_clock_readings() {
+            true => run.machine.last_use_of_time(),
+            false => Some(times.end),
+        };
         let mut hasher = blake3::Hasher::new();
         inputs.digest(hasher.update(program.elf).update(format!("{times:?}").as_bytes()));
         Ok(Self {
             program,
             inputs,
             status,
-            printed: run.world.transcript.unwrap_or_default(),
+            transcript,
             result: run.world.outside,
             traps,
-            last_use_of_time: run.machine.last_use_of_time(),
+            last_use_of_time,
             has_variable_code,
             has_interrupts,
             snapshots,
@@ -250,10 +255,16 @@ impl<'a> Golden<'a> {
         self.last_use_of_time.is_none_or(|last| last < time)
     }
 
+    /// The time of the first snapshot after `time`.
+    pub(crate) fn next_snapshot(&self, time: u64) -> Option<u64> {
+        let passed = self.snapshots.partition_point(|(it, _)| it.time() <= time);
+        self.snapshots.get(passed).map(|(snapshot, _)| snapshot.time())
+    }
+
     /// At reset.
     pub(crate) fn new_run(&'a self) -> Run<'a> {
         let machine = Machine::new(self.program.elf).expect("the golden run has loaded it");
-        Run { machine, world: Sealed::new(self.inputs, Some(&self.printed)) }
+        Run { machine, world: Sealed::new(self.inputs, Some(&self.transcript)) }
     }
 }
 
@@ -288,6 +299,6 @@ impl Run<'_> {
     pub fn follow(&mut self, leader: &Self) {
         self.machine.follow(&leader.machine);
         self.world.outside.clone_from(&leader.world.outside);
-        self.world.has_printed_wrongly = false;
+        (self.world.has_printed_wrongly, self.world.delay) = (false, None);
     }
 }

@@ -10,6 +10,7 @@
 //! | `golden` | the fault-free run: its output, its snapshots, and what it will never read |
 //! | `survey` | the classes, in order of time |
 //! | `experiment` | one faulty run, which ends early if it rejoins the golden one |
+//! | `lockstep`, `deviation` | many faulty runs as their differences from the golden one |
 //! | `shortcut` | one experiment that stands for all that provably take the same path |
 //! | `campaign` | samples, shards and threads |
 //! | `results` | the counts, and how they add up |
@@ -17,12 +18,33 @@
 
 #![forbid(unsafe_code)]
 
+/// Evaluates an expression with `$op` as a constant if it is a common one, so that a loop in the
+/// expression need not ask again what to compute.
+macro_rules! with_constant_op {
+    ($op:ident => $body:expr) => {
+        with_constant_op!($op => $body; Addi Xori Ori Andi Slli Srli Srai Sltiu Add Sub Sll Slt Sltu
+            Xor Srl Sra Or And Mul Mulh Mulhu Addiw Addw Slliw Srliw Beq Bne)
+    };
+    ($op:ident => $body:expr; $($common:ident)*) => {
+        match $op {
+            $(memloom_riscv::Op::$common => {
+                #[allow(non_upper_case_globals)]
+                const $op: memloom_riscv::Op = memloom_riscv::Op::$common;
+                $body
+            })*
+            _ => $body,
+        }
+    };
+}
+
 mod campaign;
 mod cells;
+mod deviation;
 mod experiment;
 mod fault;
 mod golden;
 mod liveness;
+mod lockstep;
 mod program;
 mod repeats;
 mod results;

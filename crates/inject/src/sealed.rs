@@ -1,7 +1,7 @@
 //! A world that is the same in every run, and that no run can change.
 //!
 //! Files are read from the host once. What a program writes stays in memory, where it is a part of
-//! the run's result.
+//! the run's result. The host's clock shows what it showed the golden run, reading by reading.
 
 use memloom_sim::{Allowed, Console, Mode, World};
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 const LARGEST_FILE: usize = 256 << 20;
+/// Of lines and of readings of the clock.
+const MOST_TIMES: usize = 1 << 22;
 /// No directory of the host's can have this name.
 const TEMPORARY: &str = "/dev/null/temporary";
 const NO_SUCH_FILE: i32 = 2;
@@ -81,11 +83,29 @@ struct OpenFile {
     mode: Mode,
 }
 
+/// What a run has printed, and what it was told of the time.
+#[derive(Default)]
+pub(crate) struct Transcript {
+    pub printed: Printed,
+    /// When each line was ended.
+    line_times: Vec<u64>,
+    clock_readings: Vec<u64>,
+}
+
+impl Transcript {
+    /// Otherwise later readings are the board's time.
+    pub fn has_all_clock_readings(&self) -> bool {
+        self.clock_readings.len() < MOST_TIMES
+    }
+}
+
 /// What a run has done to the world.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct Outside {
     input_read: usize,
+    clock_readings: usize,
     printed: [usize; 2],
+    lines: usize,
     /// Each path that the run has used, and the file that it names now.
     paths: BTreeMap<PathBuf, Option<usize>>,
     contents: Vec<Contents>,
@@ -94,22 +114,54 @@ pub(crate) struct Outside {
 
 pub(crate) struct Sealed<'a> {
     inputs: &'a Inputs,
-    expected: Option<&'a Printed>,
-    pub transcript: Option<Printed>,
+    /// `None` in the golden run.
+    expected: Option<&'a Transcript>,
+    pub transcript: Option<Transcript>,
     pub has_printed_wrongly: bool,
+    /// How much later than the golden run this one has ended its last line.
+    pub delay: Option<i64>,
+    time: u64,
     pub outside: Outside,
 }
 
 impl<'a> Sealed<'a> {
-    pub fn new(inputs: &'a Inputs, expected: Option<&'a Printed>) -> Self {
-        let (transcript, outside) = (expected.is_none().then(Printed::default), Outside::default());
-        Self { inputs, expected, transcript, has_printed_wrongly: false, outside }
+    pub fn new(inputs: &'a Inputs, expected: Option<&'a Transcript>) -> Self {
+        let (transcript, outside) = (expected.is_none().then(Default::default), Outside::default());
+        let (has_printed_wrongly, delay, time) = Default::default();
+        Self { inputs, expected, transcript, has_printed_wrongly, delay, time, outside }
     }
 
     /// For a run without a fault.
-    pub fn printed_so_far(&self) -> Printed {
-        let start = |all: &Printed| [0, 1].map(|it| all[it][..self.outside.printed[it]].to_vec());
-        self.expected.map(start).unwrap_or_default()
+    pub fn printed_so_far(&self) -> Transcript {
+        let start = |all: &Transcript| {
+            [0, 1].map(|stream| all.printed[stream][..self.outside.printed[stream]].to_vec())
+        };
+        Transcript { printed: self.expected.map(start).unwrap_or_default(), ..Default::default() }
+    }
+
+    /// Whether the same calls from now on would get the same answers, and earn the same verdict.
+    /// Once the output is wrong, its length no longer matters.
+    pub fn is_like(&self, other: &Outside) -> bool {
+        let Outside { input_read, clock_readings, printed, lines: _, paths, contents, open } =
+            other;
+        let own = &self.outside;
+        (self.has_printed_wrongly || own.printed == *printed)
+            && (own.input_read, own.clock_readings) == (*input_read, *clock_readings)
+            && (&own.paths, &own.contents, &own.open) == (paths, contents, open)
+    }
+
+    fn end_line(&mut self) {
+        match (self.expected, &mut self.transcript) {
+            (Some(expected), _) => {
+                let then = expected.line_times.get(self.outside.lines);
+                self.delay = then.map(|then| self.time.wrapping_sub(*then) as i64);
+            }
+            (None, Some(own)) if own.line_times.len() < MOST_TIMES => {
+                own.line_times.push(self.time)
+            }
+            _ => {}
+        }
+        self.outside.lines += 1;
     }
 
     /// Whether the output and the files are those of a run that ended so.
@@ -163,6 +215,21 @@ impl World for Sealed<'_> {
         0
     }
 
+    fn read_clock(&mut self, nanoseconds: u64) -> u64 {
+        let number = self.outside.clock_readings;
+        self.outside.clock_readings += 1;
+        let Some(Transcript { clock_readings: all, .. }) = self.expected else {
+            let own = self.transcript.as_mut().filter(|own| own.has_all_clock_readings());
+            own.into_iter().for_each(|own| own.clock_readings.push(nanoseconds));
+            return nanoseconds;
+        };
+        all.get(number).copied().unwrap_or(nanoseconds.max(all.last().copied().unwrap_or(0)))
+    }
+
+    fn note_time(&mut self, time: u64) {
+        self.time = time;
+    }
+
     fn read_input(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         read_on(&self.inputs.stdin, &mut self.outside.input_read, buffer)
     }
@@ -170,7 +237,7 @@ impl World for Sealed<'_> {
     fn print(&mut self, console: Console, bytes: &[u8]) -> io::Result<()> {
         let (stream, position) = (console as usize, &mut self.outside.printed[console as usize]);
         if let Some(expected) = self.expected {
-            let rest = expected[stream].get(*position..).unwrap_or_default();
+            let rest = expected.printed[stream].get(*position..).unwrap_or_default();
             self.has_printed_wrongly |= !rest.starts_with(bytes);
         }
         *position += bytes.len();
@@ -178,8 +245,9 @@ impl World for Sealed<'_> {
             if *position > LARGEST_FILE {
                 return Err(io::Error::from_raw_os_error(TOO_LARGE));
             }
-            transcript[stream].extend(bytes);
+            transcript.printed[stream].extend(bytes);
         }
+        bytes.iter().filter(|&&byte| byte == b'\n').for_each(|_| self.end_line());
         Ok(())
     }
 

@@ -79,6 +79,8 @@ pub(crate) struct Tracker<'a> {
     program: &'a Program<'a>,
     pub model: Model,
     start: u64,
+    /// Accesses to the other kind of memory are passed over.
+    only: Option<Scope>,
     /// For each place, two more than the time from the start to where its last class ended; one if
     /// it has only been written, and zero if nothing has touched it.
     ends: Table<u32>,
@@ -89,7 +91,7 @@ pub(crate) struct Tracker<'a> {
 impl<'a> Tracker<'a> {
     pub fn new(program: &'a Program<'a>, model: Model, start: u64) -> Self {
         let (ends, places, census) = Default::default();
-        Self { program, model, start, ends, places, census }
+        Self { program, model, start, only: None, ends, places, census }
     }
 
     fn word_bytes(&self) -> u32 {
@@ -106,7 +108,7 @@ impl<'a> Tracker<'a> {
     }
 
     #[inline]
-    fn report(&mut self, group: Group, to: &mut dyn FnMut(Group)) {
+    fn report(&mut self, group: Group, to: &mut impl FnMut(Group)) {
         let (census, (classes, weight)) = (&mut self.census[group.scope as usize], group.size());
         if classes != 0 {
             census.groups += 1;
@@ -116,7 +118,7 @@ impl<'a> Tracker<'a> {
         }
     }
 
-    pub fn note(&mut self, log: &Log, accesses: &[Access], to: &mut dyn FnMut(Group)) {
+    pub fn note(&mut self, log: &Log, accesses: &[Access], to: &mut impl FnMut(Group)) {
         if matches!(self.model, Model::Register | Model::Skip) {
             return self.note_steps(log, to);
         }
@@ -128,6 +130,9 @@ impl<'a> Tracker<'a> {
             }
             let owner = self.program.cells.as_ref().and_then(|cells| cells.owner(address));
             let scope = if owner.is_some() { Scope::Protected } else { Scope::Plain };
+            if self.only.is_some_and(|only| only != scope) {
+                continue;
+            }
             let (time, pc) = (log.start + u64::from(step), log.steps[step as usize].pc);
             let at = Group::single(time, pc, address, scope, 1);
             match self.model {
@@ -142,7 +147,7 @@ impl<'a> Tracker<'a> {
     }
 
     #[inline]
-    fn note_bytes(&mut self, at: Group, access: &Access, to: &mut dyn FnMut(Group)) {
+    fn note_bytes(&mut self, at: Group, access: &Access, to: &mut impl FnMut(Group)) {
         let end = access.address + access.bytes;
         for place in (access.address..end).step_by(8) {
             let mut weights = [0; 8];
@@ -161,7 +166,7 @@ impl<'a> Tracker<'a> {
         }
     }
 
-    fn note_words(&mut self, at: Group, access: &Access, to: &mut dyn FnMut(Group)) {
+    fn note_words(&mut self, at: Group, access: &Access, to: &mut impl FnMut(Group)) {
         let (word, end) = (self.word_bytes(), access.address + access.bytes);
         for place in (access.address / word * word..end).step_by(word as usize) {
             let weight = self.end_class(place - RAM_START, at.scope, at.time);
@@ -172,7 +177,7 @@ impl<'a> Tracker<'a> {
         }
     }
 
-    fn note_steps(&mut self, log: &Log, to: &mut dyn FnMut(Group)) {
+    fn note_steps(&mut self, log: &Log, to: &mut impl FnMut(Group)) {
         for (time, step) in (log.start..).zip(&log.steps) {
             if self.model == Model::Skip {
                 self.report(Group::single(time, step.pc, 0, Scope::Processor, 1), to);
@@ -229,7 +234,7 @@ impl<'a> Survey<'a> {
     pub fn new(golden: &'a Golden<'a>, model: Model, scope: Scope) -> Self {
         let (mut run, start) = (golden.new_run(), golden.times.start);
         run.leap(golden, start);
-        let tracker = Tracker::new(golden.program, model, start);
+        let tracker = Tracker { only: Some(scope), ..Tracker::new(golden.program, model, start) };
         Self { golden, scope, run, tracker, everywhere: Vec::new(), waiting: VecDeque::new() }
     }
 
@@ -245,12 +250,12 @@ impl<'a> Survey<'a> {
         self.run.watch(if self.everywhere.is_empty() { self.golden.times.end } else { time + 1 });
         let log = self.run.machine.log();
         if self.everywhere.is_empty() {
-            let mut keep = |group: Group| {
-                if group.scope == scope {
-                    self.waiting.push_back(group);
-                }
+            let mut keep = |group: Group| self.waiting.push_back(group);
+            let accesses = match self.golden.has_variable_code {
+                true => data_accesses(self.golden.program, log),
+                false => Cow::Borrowed(&log.accesses[..]),
             };
-            self.tracker.note(log, &data_accesses(self.golden.program, log), &mut keep);
+            self.tracker.note(log, &accesses, &mut keep);
         } else {
             let group = |&place| Group::single(time, log.steps[0].pc, place, scope, 1);
             self.waiting.extend(self.everywhere.iter().map(group));

@@ -5,11 +5,12 @@
 //! anything else, with nothing changed, and the machine then takes that one step with care.
 
 use crate::log::{Log, Step};
-use crate::ram::{self, Ram};
+use crate::ram::{self, QuickBus, Ram};
 use crate::threaded::Link;
 use crate::{Border, Hart, csr};
 use memloom_riscv::{Format, Instruction, Isa, Memory, Op, decode};
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 
 const LONGEST_BLOCK: usize = 64;
 /// Bounds the memory that a program can make the simulator take, to about 100 MiB.
@@ -27,6 +28,13 @@ struct Block {
 /// No pc that leads to the slot of this block is its own.
 fn vacant(slot: usize) -> Block {
     Block { pc: !(2 * slot as u32), start: 0, end: 0 }
+}
+
+pub(crate) enum Halt {
+    TimeIsUp,
+    Refused,
+    /// The instruction has been allowed.
+    NeedsCare,
 }
 
 pub(crate) struct Blocks {
@@ -160,5 +168,40 @@ impl Blocks {
                 return budget - left;
             }
         }
+    }
+
+    /// Shows `allows` each instruction before it runs. Returns the time that it has come to.
+    #[inline]
+    pub fn run_while<const WORD: u8>(
+        &mut self,
+        hart: &mut Hart,
+        ram: &mut Ram,
+        Range { start: mut time, end }: Range<u64>,
+        allows: &mut impl FnMut(u64, &Step, &Hart, &Ram) -> bool,
+    ) -> (u64, Halt) {
+        while time < end {
+            let block = self.block(ram, hart.pc);
+            let links = &self.links[block.start as usize..block.end as usize];
+            let count = (links.len() as u64 - 1).clamp(1, end - time);
+            for Link { step, .. } in &links[..count as usize] {
+                if !allows(time, step, hart, ram) {
+                    return (time, Halt::Refused);
+                } else if links.len() == 1 {
+                    return (time, Halt::NeedsCare);
+                }
+                let ((contents, marks), length) = (ram.parts(), step.length.into());
+                let bus =
+                    &mut QuickBus::<false> { contents, marks, avoids: step.avoids, access: None };
+                let Ok(next) = hart.execute_at::<WORD>(step.pc, bus, step.instruction, length)
+                else {
+                    return (time, Halt::NeedsCare);
+                };
+                (hart.pc, time) = (next, time + 1);
+                if next != step.pc.wrapping_add(length) {
+                    break;
+                }
+            }
+        }
+        (time, Halt::TimeIsUp)
     }
 }

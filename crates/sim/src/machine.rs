@@ -4,12 +4,12 @@
 //! but the machine's state and its [`World`]: not on where it was stopped, nor on whether it was
 //! watched.
 
-use crate::blocks::Blocks;
+use crate::blocks::{Blocks, Halt};
 use crate::devices::{Devices, SOFTWARE_PENDING, TIMER_PENDING};
 use crate::image::{Image, RAM_START};
 use crate::ram::{Line, Ram};
 use crate::semihosting::Host;
-use crate::{Hart, LoadError, Log, Trap, World};
+use crate::{Hart, LoadError, Log, Step, Trap, World};
 use memloom_riscv::Instruction;
 use rustc_hash::FxHashSet;
 use std::io;
@@ -140,7 +140,8 @@ impl Machine {
         self.state.time
     }
 
-    /// The last time at which it mattered to the program what the time was.
+    /// The last time at which it mattered to the program what the time was on the board. The
+    /// host's clock is the [`World`]'s.
     pub fn last_use_of_time(&self) -> Option<u64> {
         if self.may_be_interrupted() { Some(self.time()) } else { self.state.last_use_of_time }
     }
@@ -187,6 +188,35 @@ impl Machine {
         self.run_as::<true>(world, until.min(self.time() + Log::STEPS))
     }
 
+    /// As [`Self::run`] for a word of `WORD` bytes, but shows `allows` each instruction with its
+    /// time and the state before it. A refusal is a [`Stop::Breakpoint`], and there must be no other.
+    #[inline]
+    pub fn run_while<const WORD: u8>(
+        &mut self,
+        world: &mut dyn World,
+        until: u64,
+        allows: &mut impl FnMut(u64, &Step, &Hart, &Ram) -> bool,
+    ) -> Result<Stop, RunError> {
+        while self.time() < until {
+            self.forget_stale_code();
+            let times = self.time()..until.min(self.time().saturating_add(self.take_interrupt()));
+            let (hart, ram) = (&mut self.state.hart, &mut self.ram);
+            let (time, halt) = self.blocks.run_while::<WORD>(hart, ram, times, allows);
+            self.count(time - self.time());
+            match halt {
+                Halt::TimeIsUp => {}
+                Halt::Refused => return Ok(Stop::Breakpoint),
+                Halt::NeedsCare => {
+                    self.log.restart(time);
+                    if let Some(stop) = self.step_with_care(world, &mut |address, _| address)? {
+                        return Ok(stop);
+                    }
+                }
+            }
+        }
+        Ok(Stop::TimeIsUp)
+    }
+
     pub fn log(&self) -> &Log {
         &self.log
     }
@@ -212,10 +242,15 @@ impl Machine {
         self.count(1);
     }
 
+    /// Sets all its clocks ahead, or back.
+    pub fn shift_time(&mut self, instructions: i64) {
+        self.count(instructions as u64);
+    }
+
     #[inline]
     fn count(&mut self, instructions: u64) {
         let State { hart, time, .. } = &mut self.state;
-        *time += instructions;
+        *time = time.wrapping_add(instructions);
         hart.control.retired = hart.control.retired.wrapping_add(instructions);
     }
 
@@ -292,10 +327,13 @@ impl Machine {
 
     /// Tells machines that will [follow](Self::follow) this one what has changed in it.
     pub fn share_changes(&mut self, followers: &mut [&mut Self]) {
-        for follower in followers {
-            self.ram.changed_lines().iter().for_each(|&line| follower.ram.note_change(line));
-        }
+        followers.iter_mut().for_each(|follower| follower.note_changes_of(self));
         self.ram.forget_changes();
+    }
+
+    /// Counts as changed what has changed in another machine.
+    pub fn note_changes_of(&mut self, other: &Self) {
+        other.ram.changed_lines().iter().for_each(|&line| self.ram.note_change(line));
     }
 
     /// Becomes a copy of a machine for the same program that has shared all its changes, in a time
@@ -313,8 +351,10 @@ impl Machine {
             .filter(|_| own.devices == other.devices && own.host == other.host)
     }
 
-    /// Whether the two show the same time on all their clocks.
-    pub fn keeps_time_with(&self, other: &Self) -> bool {
-        self.time() == other.time() && self.hart().control.retired == other.hart().control.retired
+    /// How far this one's clocks are ahead of the other's, if all are equally far.
+    pub fn lead_over(&self, other: &Self) -> Option<i64> {
+        let lead = self.time().wrapping_sub(other.time());
+        let retired = self.hart().control.retired.wrapping_sub(other.hart().control.retired);
+        (lead == retired).then_some(lead as i64)
     }
 }

@@ -61,6 +61,7 @@ fn filled<const LENGTH: usize>(byte: u8) -> Box<[u8; LENGTH]> {
     vec![byte; LENGTH].into_boxed_slice().try_into().expect("the length is the array's")
 }
 
+#[inline]
 fn offsets(address: u32, length: u32) -> Option<Range<usize>> {
     let start = address.wrapping_sub(RAM_START) as usize;
     let end = start + length as usize;

@@ -139,10 +139,6 @@ pub(crate) struct Host {
     errno: Errno,
 }
 
-pub(crate) fn reads_clock(number: u32) -> bool {
-    matches!(number, CLOCK | ELAPSED)
-}
-
 impl Host {
     /// Fails only where the interface has no way to tell the program.
     pub fn serve(
@@ -244,7 +240,7 @@ impl Host {
                 let [from, _, to] = guest.words(block)?;
                 world.rename(&guest.path(from)?, &guest.path(to)?).map(|()| 0)?
             }
-            CLOCK => (guest.nanoseconds / 10_000_000) as u32,
+            CLOCK => (world.read_clock(guest.nanoseconds) / 10_000_000) as u32,
             TIME => world.seconds_since_1970(),
             ERRNO => self.errno.0,
             COMMAND_LINE => {
@@ -261,7 +257,10 @@ impl Host {
                 let ([reason], status) = (guest.words(block)?, guest.word(block, 1)?);
                 return Ok(Reply::Exit(if reason == APPLICATION_EXIT { status as i32 } else { 1 }));
             }
-            ELAPSED => guest.put(block, &guest.nanoseconds.to_le_bytes()).map(|()| 0)?,
+            ELAPSED => {
+                let nanoseconds = world.read_clock(guest.nanoseconds);
+                guest.put(block, &nanoseconds.to_le_bytes()).map(|()| 0)?
+            }
             TICK_FREQUENCY => 1_000_000_000,
             _ => return Ok(Reply::Unsupported),
         };

@@ -4,7 +4,7 @@ use crate::bits::saturate;
 use crate::devices::{self, Devices, Effect, TIMER_PENDING};
 use crate::log::{Access, Step};
 use crate::machine::State;
-use crate::semihosting::{self, Guest, Reply};
+use crate::semihosting::{Guest, Reply};
 use crate::{Bus, Console, Machine, Ram, RunError, Side, Stop, Trap, World, csr};
 use memloom_riscv::{Format, Instruction, Op, Register, SEMIHOSTING_CALL};
 
@@ -55,6 +55,7 @@ impl Machine {
             Ok(Effect::None) if decoded.is_some_and(|(it, _)| it.op == Op::Wfi) => self.wait(pc),
             Ok(Effect::None) => Ok(None),
             Ok(Effect::Print(byte)) => {
+                world.note_time(self.state.time);
                 world.print(Console::Out, &[byte]).map(|()| None).map_err(RunError::from)
             }
             Ok(Effect::Exit(status)) => Ok(Some(Stop::Exited(status))),
@@ -125,11 +126,9 @@ impl Machine {
     }
 
     fn call_host(&mut self, world: &mut dyn World) -> Result<Option<Stop>, RunError> {
-        let State { hart, time, devices, host, last_use_of_time } = &mut self.state;
+        let State { hart, time, devices, host, .. } = &mut self.state;
         let (number, parameter) = (hart.get(Register::A0) as u32, saturate(hart.get(Register::A1)));
-        if semihosting::reads_clock(number) {
-            *last_use_of_time = Some(*time);
-        }
+        world.note_time(*time);
         let mut guest = Guest {
             ram: &mut self.ram,
             xlen: hart.isa().xlen,

@@ -29,6 +29,12 @@ pub struct Mode {
 pub trait World {
     fn command_line(&self) -> &str;
     fn seconds_since_1970(&self) -> u32;
+    /// What the host's clock shows, given the board's.
+    fn read_clock(&mut self, nanoseconds: u64) -> u64 {
+        nanoseconds
+    }
+    /// Tells it the machine's time before anything is asked of it.
+    fn note_time(&mut self, _time: u64) {}
     fn read_input(&mut self, buffer: &mut [u8]) -> io::Result<usize>;
     fn print(&mut self, console: Console, bytes: &[u8]) -> io::Result<()>;
     fn open(&mut self, handle: u32, name: &str, mode: Mode) -> io::Result<()>;

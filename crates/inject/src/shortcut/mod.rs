@@ -9,17 +9,18 @@
 //!
 //! Nothing here knows a codec or a woven sequence. It errs towards having no shortcut.
 
+mod formula;
 mod path;
 mod terms;
 
+use self::formula::Formula;
 use self::path::{Common, Path};
-use self::terms::{Condition, Id, Term, Terms, Value};
+use self::terms::{Id, Terms, Value};
 use crate::experiment::{ACCESS_LENGTH, Bench, Homecoming, REPAIR_ALLOWANCE};
 use crate::liveness::temporaries;
 use crate::survey::Group;
 use crate::{Model, Outcome, Table};
 use memloom_riscv::{Instruction, Memory, Op, Xlen};
-use memloom_sim::arithmetic::branches;
 use rustc_hash::FxHashMap;
 
 /// The most instructions from a load to the runtime.
@@ -41,10 +42,7 @@ struct Shortcut {
     outcome: Outcome,
     reunion: Option<Reunion>,
     status: u64,
-    /// One for each term. Those of constants are filled in for good.
-    values: Vec<u64>,
-    variables: Vec<(Id, Term)>,
-    conditions: Vec<Condition>,
+    formula: Formula,
     cells: Vec<(Id, u8)>,
     anchor: Id,
 }
@@ -102,14 +100,8 @@ impl Shortcuts {
 impl Shortcut {
     #[inline]
     fn holds<const WORD: u8>(&mut self, bench: &mut Bench, group: &Group) -> Option<bool> {
-        let (golden, machine, values) = (bench.golden, &bench.cursor.machine, &mut self.values[..]);
-        for &(id, term) in &self.variables {
-            values[id as usize] = term.evaluate::<WORD>(machine, values)?;
-        }
-        let is_met = |it: &Condition| {
-            branches::<WORD>(it.op, values[it.left as usize], values[it.right as usize])
-                == Some(it.is_taken)
-        };
+        let (golden, machine) = (bench.golden, &bench.cursor.machine);
+        let values = self.formula.test::<WORD>(machine)?;
         let is_cell =
             |address: u64| address.try_into().is_ok_and(|it| golden.program.is_protected(it));
         let is_in_cells = |&(id, bytes): &(Id, u8)| {
@@ -123,7 +115,6 @@ impl Shortcut {
         Some(
             machine.hart().status() == self.status
                 && values[self.anchor as usize] == u64::from(group.place)
-                && self.conditions.iter().all(is_met)
                 && self.cells.iter().all(is_in_cells)
                 && self.reunion.is_none_or(|Reunion { steps, dead, is_carried }| {
                     golden.ignores_time_from(group.time)
@@ -179,8 +170,17 @@ fn record<const WORD: u8>(
         let carried = (outcome == Outcome::Repaired).then_some((place.address, mask));
         reunion.is_carried |= compare_memory(&mut common, [&faulty, &fault_free], carried)?;
     }
-    let anchor = common.terms.term(common.anchor)?;
-    Some(keep_what_is_needed(common, anchor, result?, reunion))
+    let (mut anchor, mut cells) = (common.terms.term(common.anchor)?, common.cells);
+    let mut wanted = Vec::from_iter(cells.iter_mut().map(|(id, _)| id).chain([&mut anchor]));
+    let formula = Formula::new(&common.terms, &mut wanted);
+    Some(Shortcut {
+        outcome: result?,
+        reunion,
+        status: start.hart.status(),
+        formula,
+        cells,
+        anchor,
+    })
 }
 
 /// Runs to the alarm, or through the runtime and back.
@@ -251,54 +251,4 @@ fn compare_memory<const WORD: u8>(
         }
     }
     Some(is_carried)
-}
-
-fn keep_what_is_needed<const WORD: u8>(
-    Common { terms, cells, .. }: Common<WORD>,
-    anchor: Id,
-    outcome: Outcome,
-    reunion: Option<Reunion>,
-) -> Shortcut {
-    let mut is_needed = vec![false; terms.all.len()];
-    let compared = terms.conditions.iter().flat_map(|it| [it.left, it.right]);
-    for id in compared.chain(cells.iter().map(|&(id, _)| id)).chain([anchor]) {
-        is_needed[id as usize] = true;
-    }
-    // A term comes after its operands.
-    for (id, term) in terms.all.iter().enumerate().rev() {
-        let operands = match *term {
-            Term::Load { address, .. } if is_needed[id] => [address; 2],
-            Term::Compute { left, right, .. } if is_needed[id] => [left, right],
-            _ => continue,
-        };
-        operands.iter().for_each(|&operand| is_needed[operand as usize] = true);
-    }
-    let (mut new_ids, mut values, mut variables) =
-        (vec![0; terms.all.len()], Vec::new(), Vec::new());
-    for (id, &term) in terms.all.iter().enumerate().filter(|&(id, _)| is_needed[id]) {
-        new_ids[id] = values.len() as Id;
-        values.push(terms.values[id]);
-        let new = |id: Id| new_ids[id as usize];
-        let term = match term {
-            Term::Constant(_) => continue,
-            Term::Register(_) => term,
-            Term::Load { address, bytes } => Term::Load { address: new(address), bytes },
-            Term::Compute { op, left, right, immediate } => {
-                Term::Compute { op, left: new(left), right: new(right), immediate }
-            }
-        };
-        variables.push((new_ids[id], term));
-    }
-    let new = |id: Id| new_ids[id as usize];
-    let renumber = |it: &Condition| Condition { left: new(it.left), right: new(it.right), ..*it };
-    Shortcut {
-        outcome,
-        reunion,
-        status: terms.machine.hart().status(),
-        values,
-        variables,
-        conditions: terms.conditions.iter().map(renumber).collect(),
-        cells: cells.iter().map(|&(id, bytes)| (new(id), bytes)).collect(),
-        anchor: new(anchor),
-    }
 }

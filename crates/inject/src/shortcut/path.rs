@@ -27,7 +27,8 @@ pub(super) struct Common<'a, const WORD: u8> {
 pub(super) struct Place {
     pub address: u32,
     pub bytes: u8,
-    term: Id,
+    /// Its address in any machine.
+    general: Value,
 }
 
 #[derive(Clone)]
@@ -41,6 +42,7 @@ pub(super) struct Path {
 }
 
 impl<const WORD: u8> Common<'_, WORD> {
+    #[inline(always)]
     pub fn fetch(&mut self, pc: u32) -> Option<(Instruction, u32)> {
         let known = self.decoded.at(pc.checked_sub(RAM_START)? / 2);
         if known.is_none() {
@@ -58,22 +60,21 @@ impl<const WORD: u8> Common<'_, WORD> {
         if is_cell != self.golden.program.is_protected(last) {
             return None;
         }
-        let term = if is_cell {
-            let distance = match address == self.anchor {
-                true => Value::constant(0),
-                false => terms.compute(Op::Sub, address, self.anchor, 0)?,
-            };
-            let distance = Value::constant(terms.pin(distance)?);
-            let sum = terms.compute(Op::Add, self.anchor, distance, 0)?;
-            terms.term(sum)?
-        } else {
-            let constant = Value::constant(terms.pin(address)?);
-            terms.term(constant)?
-        };
-        if is_cell && !self.cells.contains(&(term, bytes)) {
-            self.cells.push((term, bytes));
+        if !is_cell {
+            let general = Value::constant(terms.pin(address)?);
+            return Some(Place { address: concrete, bytes, general });
         }
-        Some(Place { address: concrete, bytes, term })
+        let distance = match address == self.anchor {
+            true => Value::constant(0),
+            false => terms.compute(Op::Sub, address, self.anchor, 0)?,
+        };
+        let distance = Value::constant(terms.pin(distance)?);
+        let general = terms.compute(Op::Add, self.anchor, distance, 0)?;
+        let cell = (terms.term(general)?, bytes);
+        if !self.cells.contains(&cell) {
+            self.cells.push(cell);
+        }
+        Some(Place { address: concrete, bytes, general })
     }
 }
 
@@ -88,7 +89,7 @@ impl Path {
     }
 
     pub fn load<const WORD: u8>(&self, common: &mut Common<WORD>, place: Place) -> Option<Value> {
-        let (terms, Place { address, bytes, term }) = (&mut common.terms, place);
+        let (terms, Place { address, bytes, general }) = (&mut common.terms, place);
         let overlaps = |(other, _): &&(Place, Value)| {
             other.address < address + u32::from(bytes)
                 && address < other.address + u32::from(other.bytes)
@@ -104,9 +105,10 @@ impl Path {
             {
                 terms.machine.ram.load(address, bytes).map(Value::constant)
             }
-            None => terms
-                .add(Term::Load { address: term, bytes }, truncate(u64::MAX, bytes))
-                .map(Value::of),
+            None => {
+                let load = Term::Load { address: terms.term(general)?, bytes };
+                terms.add(load, truncate(u64::MAX, bytes)).map(Value::of)
+            }
         }
     }
 

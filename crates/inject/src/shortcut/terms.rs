@@ -158,12 +158,19 @@ impl<'a, const WORD: u8> Terms<'a, WORD> {
     }
 
     /// `None` if `op` is no arithmetic.
+    #[inline(always)]
     pub fn compute(&mut self, op: Op, left: Value, right: Value, immediate: i32) -> Option<Value> {
+        match left.term | right.term {
+            0 => compute::<WORD>(op, left.xor, right.xor, immediate).map(Value::constant),
+            _ => self.compute_term(op, left, right, immediate),
+        }
+    }
+
+    fn compute_term(&mut self, op: Op, left: Value, right: Value, immediate: i32) -> Option<Value> {
         let apply = |left: u64| compute::<WORD>(op, left, right.xor, immediate);
         let operand = Value::constant(immediate as u64 & Self::ONES);
         let are_disjoint = self.bits_of(left) & self.bits_of(right) == 0;
         match op {
-            _ if left.term == 0 && right.term == 0 => apply(left.xor).map(Value::constant),
             Op::Addi if immediate == 0 => Some(left),
             Op::Xori => self.xor(left, operand),
             Op::Ori => self.compute(Op::Or, left, operand, 0),

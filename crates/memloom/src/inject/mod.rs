@@ -133,7 +133,11 @@ fn campaigns(
         let affordable = (BUDGET / golden.instructions()).clamp(FEWEST_SAMPLES, MOST_SAMPLES);
         let samples = options.samples.unwrap_or(affordable);
         let method = match options {
-            Options { exhaustive: true, .. } => Method::Exhaustive,
+            Options { exhaustive: true, samples, .. }
+                if samples.is_none() || scope == Scope::Protected =>
+            {
+                Method::Exhaustive
+            }
             Options { brute_force: true, .. } => Method::BruteForce,
             _ => Method::Sampled { samples, seed: options.seed },
         };

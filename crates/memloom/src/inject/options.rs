@@ -9,6 +9,7 @@ const MOST_SAMPLES: u64 = 100_000_000;
 
 /// Inject faults into simulated runs, and count what comes of them
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("method").multiple(true))]
 pub struct Options {
     /// Builds to set side by side; with --merge, the results of --json
     #[arg(required = true, value_name = "PROGRAM")]
@@ -31,13 +32,13 @@ pub struct Options {
     /// Which samples are drawn
     #[arg(long, value_name = "S", default_value_t = 1)]
     pub seed: u64,
-    /// Cover every fault, however long that takes
+    /// Cover every fault, however long that takes; with --samples, every fault in protected memory
     #[arg(long, group = "method")]
     pub exhaustive: bool,
     /// Run every single fault to its end, to check the other methods on a tiny program
-    #[arg(long, group = "method")]
+    #[arg(long, group = "method", conflicts_with_all = ["samples", "exhaustive"])]
     pub brute_force: bool,
-    /// Run each experiment until it has ended or wholly rejoined the run without faults
+    /// Run each experiment by itself, until it has ended or wholly rejoined the run without faults
     #[arg(long)]
     pub no_shortcuts: bool,
     /// [default: one for each core]

@@ -21,6 +21,8 @@ pub fn trials() -> Vec<Trial> {
         each_model_shows_what_a_codec_does_not_cover,
         samples_estimate_the_exhaustive_counts,
         only_fresh_cells_never_repeat,
+        lockstep_changes_no_outcome,
+        a_repair_does_not_show_on_the_hosts_clock,
     ];
     for (flags, models) in [
         ("", ALL_MODELS),
@@ -98,6 +100,35 @@ fn expect_same_counts(
         ensure!(counts(quick) == counts(slow), "{quick}\nis not\n{slow}");
         ensure!(count(slow, "no_effect") < slow["space"].as_u64().unwrap_or(0), "{slow}");
     }
+    Ok(())
+}
+
+fn lockstep_changes_no_outcome(sandbox: &Sandbox) -> Result<()> {
+    for flags in ["-march=rv32imafdc", "-march=rv64imac_zcmp -Os"] {
+        build(sandbox, "digests", flags)?;
+        // Between so few faults the golden run goes on alone.
+        for which in ["--samples 600 --model flip,register", "--samples 12 --model burst,register"]
+        {
+            let quick = campaigns(sandbox, &format!("digests {which}"))?;
+            let slow = campaigns(sandbox, &format!("digests {which} --no-shortcuts"))?;
+            for (quick, slow) in quick.iter().zip(&slow) {
+                for part in ["experiments", "by_variable", "by_function", "examples"] {
+                    ensure!(quick["tally"][part] == slow["tally"][part], "{quick}\nis not\n{slow}");
+                }
+                ensure!(count(slow, "silent") > 0, "{slow}");
+            }
+        }
+    }
+    Ok(())
+}
+
+fn a_repair_does_not_show_on_the_hosts_clock(sandbox: &Sandbox) -> Result<()> {
+    build(sandbox, "timed", "--policy=correct")?;
+    let [protected, plain] = &campaigns(sandbox, "timed --exhaustive --samples 9")?[..] else {
+        anyhow::bail!("expected a campaign for each kind of memory");
+    };
+    ensure!(protected["method"] == "exhaustive" && plain["samples"] == 9, "{protected}\n{plain}");
+    ensure!(protected["live"] == count(protected, "repaired"), "{protected}");
     Ok(())
 }
 
