@@ -24,6 +24,10 @@ impl Variant {
         Self { name: "plain".to_owned(), needs_alignment: false, options: Vec::new() }
     }
 
+    pub fn is_plain(&self) -> bool {
+        self.options.is_empty()
+    }
+
     pub fn with_options(name: &str, options: Vec<String>) -> Self {
         Self { name: name.to_owned(), needs_alignment: false, options }
     }

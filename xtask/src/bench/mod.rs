@@ -18,6 +18,7 @@ use memloom_testkit::{DEMO, Elf, Memloom, WORKLOADS, Workload};
 use rayon::prelude::*;
 
 use self::build_time::{BuildTime, timed_build};
+pub use self::report::table;
 use self::size::Size;
 use crate::variant::{LAYOUTS, SHIPPED_CODECS, Variant, chosen_or};
 use crate::workspace::fresh_directory;

@@ -140,6 +140,18 @@ pub fn markdown(columns: &[Vec<String>]) -> String {
     lines.join("\n") + "\n"
 }
 
+/// As [`markdown`], from rows.
+pub fn table<'a>(
+    titles: impl IntoIterator<Item = &'a str>,
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> String {
+    let mut columns = Vec::from_iter(titles.into_iter().map(|title| vec![title.to_owned()]));
+    for row in rows {
+        columns.iter_mut().zip(row).for_each(|(column, cell)| column.push(cell));
+    }
+    markdown(&columns)
+}
+
 pub fn geometric_mean(ratios: &[f64]) -> f64 {
     (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp()
 }

@@ -8,13 +8,17 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
 use super::build_time::cpu_seconds_of_children;
-use super::report::{geometric_mean, markdown};
+use super::report::{geometric_mean, table};
 use super::{FLAGS, Options, TIMING_ROUNDS};
 use crate::variant::Variant;
 use crate::workspace::fresh_directory;
 
 /// The name that [`Qemu`] gives every program. Its length shows in the count of instructions.
 const NAME: &str = "program";
+/// The larger number only where the smaller has shown [`AFFORDABLE_RATE`].
+const PLAIN_SAMPLES: [u32; 2] = [1000, 20_000];
+const AFFORDABLE_RATE: f64 = 200.0;
+const PROTECTED_SAMPLES: u32 = 200_000;
 const QEMU_EXPERIMENTS: u32 = 20;
 
 pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
@@ -48,8 +52,8 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
                 times[1].clone(),
                 ratio,
             ]);
-            if index == 0 || index + 1 == workloads.len() {
-                rates.extend(campaign_rates(memloom, &program, &name, instructions)?);
+            if index == 0 || index + 1 == workloads.len() || variant.is_plain() {
+                rates.extend(campaign_rates(memloom, &program, &name, variant.is_plain())?);
             }
         }
     }
@@ -66,10 +70,7 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
 }
 
 fn print(titles: [&str; 5], rows: &[[String; 5]]) {
-    let column = |(index, title): (usize, &&str)| {
-        [title.to_string()].into_iter().chain(rows.iter().map(|row| row[index].clone())).collect()
-    };
-    println!("\n{}", markdown(&Vec::from_iter(titles.iter().enumerate().map(column))));
+    println!("\n{}", table(titles, rows.iter().map(|row| row.to_vec())));
 }
 
 fn build(
@@ -137,13 +138,17 @@ fn campaign_rates(
     memloom: &Memloom,
     program: &Path,
     name: &str,
-    instructions: u64,
+    is_plain: bool,
 ) -> Result<Vec<[String; 5]>> {
-    let (qemu, is_plain) = (qemu_rate(program)?, name.ends_with("plain"));
-    let samples = if is_plain { (2_000_000_000 / instructions).min(20_000) } else { 200_000 };
-    let mut methods = vec![("sampled", format!("--samples={samples}"))];
-    methods.extend((!is_plain).then(|| ("exhaustive", "--exhaustive".to_owned())));
-    let measure = |(title, method): (&str, String)| {
+    let qemu = qemu_rate(program)?;
+    let sampled = |samples: u32| format!("--samples={samples}");
+    let methods = match is_plain {
+        true => PLAIN_SAMPLES.map(sampled),
+        false => [sampled(PROTECTED_SAMPLES), "--exhaustive".to_owned()],
+    };
+    let mut rows = Vec::new();
+    for method in methods {
+        let title = if method == "--exhaustive" { "exhaustive" } else { "sampled" };
         let memory = if is_plain { "plain" } else { "protected" };
         let inject =
             memloom.command().args(["inject", "--json", "--threads=1", "--memory", memory]);
@@ -155,8 +160,17 @@ fn campaign_rates(
             results["campaigns"][0]["tally"]["experiments"].as_object().into_iter().flatten();
         let experiments: u64 = counts.filter_map(|(_, count)| count.as_u64()).sum();
         let rate = experiments as f64 / seconds;
-        let [rate, ratio] = [rate, rate / qemu].map(|number| format!("{number:.0}"));
-        Ok([format!("{name}, {title}"), experiments.to_string(), rate, format!("{qemu:.1}"), ratio])
-    };
-    methods.into_iter().map(measure).collect()
+        let [own, ratio] = [rate, rate / qemu].map(|number| format!("{number:.0}"));
+        rows.push([
+            format!("{name}, {title}"),
+            experiments.to_string(),
+            own,
+            format!("{qemu:.1}"),
+            ratio,
+        ]);
+        if rate < AFFORDABLE_RATE {
+            break;
+        }
+    }
+    Ok(rows)
 }
