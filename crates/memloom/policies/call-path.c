@@ -57,8 +57,9 @@ static _Bool claim(struct __ml_path *slot, uintptr_t value) {
 #define PUBLISH(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELEASE)
 #define PUBLISHED(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
 #else
+#include <memloom/interrupts.h>
 #define DEFAULT_BITS 17
-enum { HOST_OPEN = 1, HOST_WRITE0 = 4, HOST_WRITE, FOR_WRITING = 5, MACHINE_INTERRUPTS = 8 };
+enum { HOST_OPEN = 1, HOST_WRITE0 = 4, HOST_WRITE, FOR_WRITING = 5 };
 uintptr_t sys_semihost(uintptr_t operation, uintptr_t parameter);
 #define HOST(operation, ...) (long)sys_semihost(operation, (uintptr_t)(uintptr_t[]){__VA_ARGS__})
 
@@ -71,13 +72,8 @@ static void say(const char *words) { sys_semihost(HOST_WRITE0, (uintptr_t)words)
 static const char *file_name(void) { return ml_call_path_file; }
 static long create(const char *name) { return HOST(HOST_OPEN, (uintptr_t)name, FOR_WRITING, text(name).length); }
 
-static ml_word enter(void) {
-  ml_word status;
-  __asm__ volatile("csrrci %0, mstatus, %1" : "=r"(status) : "i"(MACHINE_INTERRUPTS) : "memory");
-  return status & MACHINE_INTERRUPTS;
-}
-
-static void leave(ml_word interrupts) { __asm__ volatile("csrs mstatus, %0" : : "r"(interrupts) : "memory"); }
+static ml_word enter(void) { return __ml_mask_interrupts(); }
+static void leave(ml_word interrupts) { __ml_restore_interrupts(interrupts); }
 static _Bool claim(struct __ml_path *slot, uintptr_t value) { return slot->value = value; }
 /* Interrupts are off while a slot changes, and a core may lack atomic instructions. */
 #undef READ

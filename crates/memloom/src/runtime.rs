@@ -35,7 +35,7 @@ const HEADERS: Files = files!("include/":
     "memloom.h", "memloom/policy.h", "memloom/codec.h", "memloom/context.h", "memloom/hooks.h",
     "memloom/instructions.h", "memloom/tags.h", "memloom/trace.h", "memloom/windows.h",
     "memloom/trace/format.h", "memloom/trace/linux.h", "memloom/trace/recorder.h",
-    "memloom/trace/semihosting.h"
+    "memloom/trace/semihosting.h", "memloom/interrupts.h"
 );
 
 pub const LIBRARY: &str = "libmemloom.a";

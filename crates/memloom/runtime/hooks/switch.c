@@ -1,9 +1,11 @@
 /* Turns hooks at the machine level on and off. */
 #include <memloom.h>
+#include <memloom/interrupts.h>
 
 extern volatile uint32_t __memloom_mailbox;
 
-enum { WERE_ON = 1, INTERRUPT_ENABLE = 8 };
+/* It shares a word with the state of interrupts. */
+enum { WERE_ON = 1 };
 
 void ml_start_hooks(void) { __memloom_mailbox = 1; }
 
@@ -13,16 +15,15 @@ __attribute__((used, section(".preinit_array"))) static void (*const starts)(voi
 
 /* An interrupt handler's accesses would go unseen meanwhile, so it must wait. */
 uint32_t __memloom_pause_hooks(void) {
-  ml_word status;
-  __asm__ volatile("csrrci %0, mstatus, %1" : "=r"(status) : "i"(INTERRUPT_ENABLE) : "memory");
-  uint32_t state = (status & INTERRUPT_ENABLE) | (__memloom_mailbox ? WERE_ON : 0);
+  uint32_t state = __ml_mask_interrupts();
+  state |= __memloom_mailbox ? WERE_ON : 0;
   __memloom_mailbox = 0;
   return state;
 }
 
 void __memloom_resume_hooks(uint32_t state) {
   __memloom_mailbox = state & WERE_ON;
-  __asm__ volatile("csrs mstatus, %0" : : "r"(state & INTERRUPT_ENABLE) : "memory");
+  __ml_restore_interrupts(state & ~WERE_ON);
 }
 
 /* What an entry calls when the mark at the bottom of the hooks' stack is gone. */

@@ -1,8 +1,9 @@
 /* The recorder's file on bare metal, which the host keeps. With interrupts masked during a record,
    one lane is enough. */
 #pragma once
+#include <memloom/interrupts.h>
 
-enum { MAY_NEVER_EXIT = true, NAMES_TRIED = 1000, MACHINE_INTERRUPTS = 8 };
+enum { MAY_NEVER_EXIT = true, NAMES_TRIED = 1000 };
 enum { HOST_OPEN = 1, HOST_CLOSE, HOST_WRITE0 = 4, HOST_WRITE, HOST_READ, HOST_ERRNO = 0x13, HOST_CMDLINE = 0x15 };
 enum { FOR_READING = 1, FOR_WRITING = 5 };
 
@@ -21,16 +22,8 @@ INLINE uint32_t committed(struct buffer *buffer) { return (uint32_t)buffer->span
 INLINE void watch_forks(void) {}
 INLINE void say(const char *text) { sys_semihost(HOST_WRITE0, (uintptr_t)text); }
 
-INLINE ml_word mask_interrupts(void) {
-  ml_word status;
-  __asm__ volatile("csrrci %0, mstatus, %1" : "=r"(status) : "i"(MACHINE_INTERRUPTS) : "memory");
-  return status & MACHINE_INTERRUPTS;
-}
-
-INLINE void restore_interrupts(ml_word interrupts) {
-  __asm__ volatile("csrs mstatus, %0" : : "r"(interrupts) : "memory");
-}
-
+INLINE ml_word mask_interrupts(void) { return __ml_mask_interrupts(); }
+INLINE void restore_interrupts(ml_word interrupts) { __ml_restore_interrupts(interrupts); }
 INLINE ml_word lock(void) { return mask_interrupts(); }
 INLINE void unlock(ml_word interrupts) { restore_interrupts(interrupts); }
 
