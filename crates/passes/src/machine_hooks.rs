@@ -94,7 +94,7 @@ pub fn note(function: &Function, plan: &Plan) -> Result<(), String> {
             }
         }
     }
-    let is_unhooked = function.ir().has_attribute("disable_sanitizer_instrumentation");
+    let is_unhooked = crate::hooks::is_left_alone(function.ir());
     recorder.finish(last, Some(Claim::Compiled { is_unhooked }), "");
     Ok(())
 }

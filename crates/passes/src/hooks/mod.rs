@@ -4,6 +4,7 @@
 //! behind their back, and under LTO it runs once, in the linker.
 
 mod accesses;
+mod addresses;
 mod atomics;
 mod custom;
 pub mod guard;
@@ -13,6 +14,7 @@ mod ranges;
 mod report;
 pub mod state;
 mod variadic;
+mod write_backs;
 
 use crate::policy;
 use memloom_llvm::ir::{Function, Linkage, Module, Opcode};
@@ -49,6 +51,7 @@ pub fn before_code_generation(module: &mut Module, plan: &Plan) -> Result<(), St
     let optimised = optimised.copied().map(name).filter(|name| !name.is_empty());
     let optimised: Vec<String> = optimised.collect();
 
+    let takes_addresses = hooks.iter().any(Hook::takes_address);
     let mut reporter = Reporter::new(module, hooks);
     for function in functions {
         accesses::report_all(&mut reporter, function, plan.platform);
@@ -59,14 +62,21 @@ pub fn before_code_generation(module: &mut Module, plan: &Plan) -> Result<(), St
     for name in &optimised {
         module.function(name).inspect(|&it| state::keep_in_registers(module, it, &variables));
         module.run_passes_on(name, "mem2reg,instsimplify,early-cse,adce")?;
+        if takes_addresses {
+            module.function(name).inspect(|&it| addresses::compute_where_used(module, it));
+        }
     }
     module.run_passes("globaldce")
 }
 
+/// At either level. The second attribute is `ML_UNHOOKED`.
+pub fn is_left_alone(function: Function) -> bool {
+    ["naked", "disable_sanitizer_instrumentation"].iter().any(|name| function.has_attribute(name))
+}
+
 fn is_hooked(function: Function) -> bool {
     let name = function.value().name();
-    let is_exempt = function.has_attribute("naked")
-        || function.has_attribute("disable_sanitizer_instrumentation")
+    let is_exempt = is_left_alone(function)
         || policy::is_policy_code(function)
         || name.starts_with("__memloom_")
         || name == "ml_on_fault"

@@ -8,6 +8,7 @@ use memloom_llvm::ir::{
 use memloom_plan::hooks::{Hooks, Watcher};
 use memloom_records::Source;
 
+const ADDRESS: usize = 0;
 const VALUE: usize = 2;
 const SITE: usize = 3;
 /// The address spaces in which a pointer is an offset into one of x86's segments.
@@ -45,6 +46,10 @@ impl<'a> Hook<'a> {
             }
         }
         Ok(all)
+    }
+
+    pub fn takes_address(&self) -> bool {
+        self.uses[ADDRESS]
     }
 }
 

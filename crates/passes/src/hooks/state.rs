@@ -3,13 +3,13 @@
 //! A static variable whose address is never taken cannot be changed by the program's accesses, but
 //! LLVM no longer knows that once the hook is inlined in another file. So each function works on a
 //! copy, which goes back to memory before other code may run (at a call, a return, and an atomic
-//! or volatile access) and is read afresh behind that. It also goes back in each round of a loop,
-//! which costs next to nothing, so a signal handler finds memory at most one round behind.
+//! or volatile access) and is read afresh behind that. It also goes back once in each round of a
+//! loop, so a signal handler finds memory at most one round behind.
 
 use super::report::Place;
+use super::write_backs::{self, Event};
 use memloom_llvm::ir::{Block, Function, Global, Kind, Module, Opcode, Shape, Symbol, Type, Value};
 use memloom_plan::Plan;
-use rustc_hash::{FxHashMap, FxHashSet};
 
 /// More would push the program's own values out of their registers.
 const VARIABLE_LIMIT: usize = 3;
@@ -95,60 +95,6 @@ fn lets_other_code_run(instruction: Value) -> bool {
         || matches!(instruction.opcode(), Some(Opcode::LLVMFence | Opcode::LLVMFRem))
 }
 
-/// The blocks that a jump backwards leads to, by a walk in depth.
-fn loop_starts(function: Function) -> FxHashSet<Block> {
-    let (mut starts, mut is_open) = (FxHashSet::default(), FxHashMap::default());
-    let mut work: Vec<_> = function.blocks().take(1).map(|entry| (entry, true)).collect();
-    while let Some((block, is_entered)) = work.pop() {
-        match (is_entered, is_open.get(&block)) {
-            (false, _) => _ = is_open.insert(block, false),
-            (true, Some(true)) => _ = starts.insert(block),
-            (true, Some(false)) => {}
-            (true, None) => {
-                is_open.insert(block, true);
-                work.push((block, false));
-                work.extend(block.successors().into_iter().map(|next| (next, true)));
-            }
-        }
-    }
-    starts
-}
-
-/// The instructions before which the copy goes back to memory. A write is put off only along
-/// paths that all have one, so no write is invented that another thread could mind.
-fn write_backs<'a>(function: Function<'a>, stores: &FxHashSet<Value<'a>>) -> Vec<Value<'a>> {
-    // Whether a write is pending at the end of the block, and where one is due within it.
-    let walk = |block: Block<'a>, mut is_pending: bool| {
-        let mut due = Vec::new();
-        for instruction in block.instructions() {
-            if stores.contains(&instruction) {
-                is_pending = true;
-            } else if is_pending && lets_other_code_run(instruction) {
-                due.push(instruction);
-                is_pending = false;
-            }
-        }
-        (is_pending, due)
-    };
-    // The blocks that start with memory up to date.
-    let mut current = loop_starts(function);
-    current.extend(function.blocks().take(1));
-    let mut work: Vec<Block> = function.blocks().collect();
-    while let Some(block) = work.pop() {
-        if !walk(block, !current.contains(&block)).0 {
-            work.extend(block.successors().into_iter().filter(|&next| current.insert(next)));
-        }
-    }
-    let places = function.blocks().flat_map(|block| {
-        let ((is_pending, mut due), successors) =
-            (walk(block, !current.contains(&block)), block.successors());
-        let is_due = successors.is_empty() || successors.iter().any(|next| current.contains(next));
-        due.extend(block.terminator().filter(|_| is_pending && is_due));
-        due
-    });
-    places.collect()
-}
-
 /// Leaves local variables for `mem2reg`, and loads of which most are dead.
 pub fn keep_in_registers<'a>(module: &'a Module, function: Function<'a>, variables: &[String]) {
     for global in variables.iter().filter_map(|name| module.global(name)) {
@@ -170,7 +116,11 @@ fn keep_in_register<'a>(module: &'a Module, function: Function<'a>, global: Glob
             None => refreshes.extend(successors().filter_map(Block::first_place)),
         }
     }
-    let write_backs = write_backs(function, &stores.iter().copied().collect());
+    let write_backs = write_backs::places(function, |each| match each.opcode() {
+        Some(Opcode::LLVMStore) if accessed(each) == Some(global) => Some(Event::Store),
+        _ => lets_other_code_run(each).then_some(Event::OtherCode),
+    });
+    let write_backs = all.iter().copied().filter(|each| write_backs.contains(each)).collect();
 
     let copy = module.build_before(all[0]).allocate(of);
     for (places, is_refresh) in [(refreshes, true), (write_backs, false)] {
