@@ -5,6 +5,8 @@
 pub const MAILBOX: &str = "__memloom_mailbox";
 /// Where `t0` and `t1` wait in it during a call.
 pub const SAVED_OFFSETS: [i32; 2] = [32, 40];
+/// Where registers wait in it while a copy of a hook runs, which needs nothing else there.
+pub const LENT_OFFSETS: [i32; 7] = [8, 16, 24, 32, 40, 48, 56];
 /// Where in the emergency spill area the registers lie that are borrowed for a hook: behind the
 /// codec's, which may need to borrow meanwhile.
 pub const SPILL_OFFSET: i32 = 128;

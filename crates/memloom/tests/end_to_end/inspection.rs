@@ -16,6 +16,7 @@ pub fn trials() -> Vec<Trial> {
     let mut trials = crate::trials![
         the_audit_fails_on_a_plain_build,
         the_audit_fails_on_one_overwritten_check,
+        the_audit_fails_on_a_probes_raw_store,
         the_audit_fails_on_one_overwritten_second_store,
         disasm_shows_origins_and_source_lines,
         source_lines_survive_rewriting,
@@ -79,6 +80,20 @@ fn expect_audit_to_miss(sandbox: &Sandbox, elf: &Elf, address: u32) -> Result<()
     )?;
     let place = format!("a nop at {address:#x} in {:?}", elf.symbol_at(address));
     sandbox.tool("audit patched").run()?.expect_status(1).context(place).map(drop)
+}
+
+/// Before it calls a hook, a probe stores the hook's inputs. The last of those loses a cell.
+fn the_audit_fails_on_a_probes_raw_store(sandbox: &Sandbox) -> Result<()> {
+    let hooks = "--policy=machine_hooks/record.c --hook-level=machine";
+    let elf = sandbox.build(&format!("{SORT} {hooks}"), "sort")?;
+    sandbox.expect_clean_audit("sort")?;
+    let (code, function) = (Disassembly::of(sandbox, "sort")?, elf.symbol("compare")?);
+    let calls_hook =
+        |(_, (_, operands)): &(&u32, &(String, String))| operands.contains("_hook_entry_");
+    let (&call, _) =
+        code.0.range(function.clone()).find(calls_hook).context("no hook is called")?;
+    let store = code.find(function.start..call, "sw").pop().context("the probe stores nothing")?;
+    expect_audit_to_miss(sandbox, &elf, store)
 }
 
 fn the_audit_fails_on_one_overwritten_check(sandbox: &Sandbox) -> Result<()> {

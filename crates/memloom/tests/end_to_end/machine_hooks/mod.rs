@@ -130,8 +130,14 @@ fn filters_apply(sandbox: &Sandbox) -> Result<()> {
         "quiet.c",
         "#include <memloom.h>\nvolatile int mark;\nML_UNHOOKED int main(void) { mark = 1; }",
     )?;
-    let output = sites(sandbox, "quiet.c")?;
-    ensure!(output == "origins 10\n", "{output}");
+    sandbox.write(
+        "naked.c",
+        "volatile int mark;\n__attribute__((naked)) int main(void) { __asm__(\"sw sp, mark, a0; li a0, 0; ret\"); }",
+    )?;
+    for file in ["quiet.c", "naked.c"] {
+        let output = sites(sandbox, file)?;
+        ensure!(output == "origins 10\n", "{file}: {output}");
+    }
     Ok(())
 }
 

@@ -15,7 +15,7 @@ use super::hook::{Operand, Template, Variant};
 use super::{Hook, Link};
 use crate::rewrite::decode::Unit;
 use memloom_records::Claim;
-use memloom_records::hooks::{Input, MAILBOX, SAVED_OFFSETS, SPILL_OFFSET};
+use memloom_records::hooks::{Input, LENT_OFFSETS, MAILBOX, SAVED_OFFSETS, SPILL_OFFSET};
 use memloom_riscv::target::{RiscV, Symbolic, load_address, make};
 use memloom_riscv::{Instruction, Memory, Op, Register as Named};
 use memloom_weaver::{Code, Immediate, Label, Register, RegisterSet, Target, Watched};
@@ -58,6 +58,8 @@ struct Probe<'a, 'b> {
     access: Symbolic,
     /// What is left to use. The first points to the mailbox when a hook is called.
     spare: Vec<Register>,
+    /// What a copy of a hook can use besides, if it sets their values aside.
+    lendable: Vec<Register>,
 }
 
 fn kind_of(op: Op) -> Kind {
@@ -86,7 +88,7 @@ impl Probes<'_> {
         reports: &[Report],
         code: &mut Code<Op>,
     ) {
-        let Watched { step, access, mut free, lendable } = watched;
+        let Watched { step, access, mut free, mut lendable } = watched;
         let (access, dead) = (access.instruction, free.iter().copied().collect::<RegisterSet>());
         let kind = if unit.peek().is_some() { Kind::Custom } else { kind_of(access.op) };
         // The operands must outlast the access, and `gp` is not the program's to load.
@@ -105,13 +107,13 @@ impl Probes<'_> {
             Ordering::Equal => for_call.pop(),
             Ordering::Less => None,
         };
-        let lendable = lendable.into_iter().filter(|each| !is_for_call(each));
-        let borrowed: Vec<Register> = lendable.take(needed.saturating_sub(free.len())).collect();
+        let suitable = lendable.extract_if(.., |each| !is_for_call(each));
+        let borrowed: Vec<Register> = suitable.take(needed.saturating_sub(free.len())).collect();
         let mut spare = [free, borrowed.clone(), for_call].concat();
         let apart = keeps_result_apart.then(|| spare.remove(0));
         let third = needs_third.then(|| spare.remove(0));
 
-        let mut probe = Probe { probes: self, code, step, access, spare };
+        let mut probe = Probe { probes: self, code, step, access, spare, lendable };
         match state {
             Some(state) => probe.code.push(RiscV::mask_interrupts(state)),
             None => probe.raw(|target, code| target.borrow_at(code, SPILL_OFFSET, &borrowed)),
@@ -301,7 +303,8 @@ impl Probe<'_, '_> {
             Input::ALL.get(index).copied().filter(|input| variant.inputs.contains(input))
         };
         let mut names = [zero(); Register::COUNT];
-        let (mut spare, mut to_compute) = (self.spare.iter().copied(), Vec::new());
+        let lendable = self.lendable.iter().take(LENT_OFFSETS.len());
+        let (mut spare, mut to_compute) = (self.spare.iter().chain(lendable).copied(), Vec::new());
         for register in template.named.iter() {
             let held = input_in(register)
                 .filter(|_| !template.written.contains(register))
@@ -310,11 +313,29 @@ impl Probe<'_, '_> {
             names[usize::from(register.number())] = name;
             to_compute.extend(input_in(register).filter(|_| held.is_none()).zip(Some(name)));
         }
+        let lent = Vec::from_iter(self.lendable.iter().copied().filter(|it| names.contains(it)));
+        let [load, store] = self.probes.target.word_ops();
+        self.each_in_mailbox(&lent, |mailbox, each, at| make(store, None, &[mailbox, each], at));
         for (input, to) in to_compute {
             self.compute(input, to, report, value);
         }
         self.paste(template, &names);
+        self.each_in_mailbox(&lent, |mailbox, each, at| make(load, Some(each), &[mailbox], at));
         Some(())
+    }
+
+    /// `access` gets a register that points to the mailbox, a lent one, and that one's place.
+    fn each_in_mailbox(
+        &mut self,
+        lent: &[Register],
+        access: impl Fn(Register, Register, Immediate) -> Symbolic,
+    ) {
+        if !lent.is_empty() {
+            load_address(self.code, self.spare[0], MAILBOX, 0);
+        }
+        for (&register, offset) in lent.iter().zip(LENT_OFFSETS) {
+            self.code.push(access(self.spare[0], register, Immediate::Number(offset)));
+        }
     }
 
     fn paste(&mut self, template: &Template, names: &[Register]) {
