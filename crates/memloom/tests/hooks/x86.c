@@ -1,9 +1,19 @@
-/* The accesses of <immintrin.h>, and segments. */
+/* The accesses of <immintrin.h>, segments, and the calling convention of Windows. */
 #include "model.h"
 #include <immintrin.h>
 
 /* Keeps the optimiser from making ordinary accesses of those with a known mask. */
 #define HIDDEN(vector) ({ __auto_type hidden = (vector); KEEP(hidden); hidden; })
+
+/* Its list of arguments is one pointer. */
+__attribute__((ms_abi, noinline)) static long second(int count, ...) {
+  forget((char *)__builtin_frame_address(0) - 256, 512);
+  __builtin_ms_va_list *list = OPAQUE(&AT(__builtin_ms_va_list, 0));
+  __builtin_ms_va_start(*list, count), EXPECT("w0+8");
+  __builtin_ms_va_copy(list[2], *list), EXPECT("r0+8 w16+8");
+  (void)__builtin_va_arg(list[2], long), EXPECT("r16+8 w16+8");
+  return __builtin_va_arg(list[2], long);
+}
 
 int main(void) {
   for (int index = 0; index < 256; index++)
@@ -26,6 +36,8 @@ int main(void) {
   _mm256_stream_si256(&AT(__m256i, 32), _mm256_stream_load_si256(&AT(__m256i, 96)));
   _mm_sfence(), EXPECT("r96+32 w32+32");
   _mm_setcsr(_mm_getcsr()), _mm_prefetch(arena, _MM_HINT_T0), _mm_clflush(arena), EXPECT("");
+
+  CHECK(second(2, 5L, 6L) == 6), EXPECT("r16+8 w16+8");
 
   uintptr_t offset = (uintptr_t)arena - (uintptr_t)__builtin_thread_pointer();
   ++*(volatile __seg_fs int *)OPAQUE(offset), EXPECT("r0+4 w0+4");

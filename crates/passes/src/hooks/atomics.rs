@@ -135,17 +135,28 @@ fn sized<'a>(access: &mut Access<'_, 'a>, operation: &str, arguments: &[Value<'a
                 .only_if(has_failed, |place| access.range(place, Source::STORE, expected, length));
         }
         (_, &[object, operand, _]) if operand.type_of() == call.type_of() => {
-            let opcode = match operation {
-                "fetch_add" => Opcode::LLVMAdd,
-                "fetch_sub" => Opcode::LLVMSub,
-                "fetch_and" => Opcode::LLVMAnd,
-                "fetch_or" => Opcode::LLVMOr,
-                "fetch_xor" => Opcode::LLVMXor,
+            // From the result of an `and_fetch`, say, the old value cannot be told.
+            let (opcode, gives_old) = match operation {
+                "fetch_add" => (Opcode::LLVMAdd, true),
+                "fetch_sub" => (Opcode::LLVMSub, true),
+                "fetch_and" | "fetch_nand" => (Opcode::LLVMAnd, true),
+                "fetch_or" => (Opcode::LLVMOr, true),
+                "fetch_xor" => (Opcode::LLVMXor, true),
+                "add_fetch" => (Opcode::LLVMSub, false),
+                "sub_fetch" => (Opcode::LLVMAdd, false),
+                "xor_fetch" => (Opcode::LLVMXor, false),
                 _ => return false,
             };
             let place = access.behind();
-            let new = place.builder().binary(opcode, call, operand);
-            exchange(access, place, object, [call, new], None);
+            let builder = place.builder();
+            let mut other = builder.binary(opcode, call, operand);
+            if operation == "fetch_nand" {
+                let ones =
+                    builder.resize(access.module.integer_type(1).integer(1), call.type_of(), true);
+                other = builder.binary(Opcode::LLVMXor, other, ones);
+            }
+            let values = if gives_old { [call, other] } else { [other, call] };
+            exchange(access, place, object, values, None);
         }
         _ => return false,
     }

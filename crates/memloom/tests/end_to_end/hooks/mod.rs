@@ -12,11 +12,16 @@ pub fn trials() -> Vec<Trial> {
     let mut all = trials![
         the_model_predicts_x86_intrinsics,
         the_model_predicts_neon_and_sve,
+        the_model_predicts_gathers_and_strides,
+        each_lane_of_avx512_is_reported,
+        the_model_predicts_sized_atomic_calls,
+        a_guard_can_be_asked_for,
         the_model_predicts_under_each_kind_of_lto,
         the_model_predicts_in_encoded_memory,
         the_model_notices_an_access_that_is_not_reported,
         hooks_are_inlined_and_unused_arguments_cost_nothing,
         state_is_read_once_in_a_loop,
+        state_is_written_once_in_a_round_with_a_call,
         state_in_registers_counts_as_state_in_memory_does,
         a_library_that_hides_the_state_gets_a_warning,
         an_unknown_intrinsic_is_refused,
@@ -118,6 +123,46 @@ fn the_model_predicts_neon_and_sve(sandbox: &Sandbox) -> Result<()> {
     model(sandbox, Platform::AArch64, "cc -O2 -march=armv8-a+sve hooks/aarch64.c")
 }
 
+fn the_model_predicts_gathers_and_strides(sandbox: &Sandbox) -> Result<()> {
+    let line = "cc -O2 --policy=hooks/model.c hooks/strides.c hooks/strides.ll";
+    build(sandbox, Platform::Rv64, line, "program")?;
+    let qemu = sandbox.qemu("program").into_tool().args(["-cpu", "rv64,v=true,vext_spec=v1.0"]);
+    expect_predictions(&qemu.succeed()?, 36)
+}
+
+fn each_lane_of_avx512_is_reported(sandbox: &Sandbox) -> Result<()> {
+    let line = "cc -O1 -Xclang -disable-llvm-passes --policy=hooks/lanes.c hooks/avx512.ll";
+    build(sandbox, Platform::X86_64, line, "program")?;
+    let output = sandbox.run("qemu-x86_64 -cpu max program")?;
+    ensure!(output.stdout == "r144+4 r104+4 r128+4 r120+8 r152+8 w124+4=7 w140+4=99 ", "{output}");
+    Ok(())
+}
+
+fn the_model_predicts_sized_atomic_calls(sandbox: &Sandbox) -> Result<()> {
+    model(sandbox, Platform::Rv32, "cc -O2 hooks/sized.c")?;
+    model(sandbox, Platform::X86_64, "cc -O0 hooks/sized.c")
+}
+
+/// The hook calls nothing, and raises a signal by a trap. Only a guard keeps it from the handler.
+fn a_guard_can_be_asked_for(sandbox: &Sandbox) -> Result<()> {
+    sandbox.write(
+        "signal.c",
+        "#include <signal.h>\nint count_stores(void); volatile int word;\n\
+         static void on_trap(int number) { word = 2; }\n\
+         int main(void) { signal(SIGTRAP, on_trap); word = 1; return count_stores(); }",
+    )?;
+    let policy = "#include <memloom.h>\nstatic volatile int stores;\n\
+         int count_stores(void) { return stores; }\n\
+         void ml_on_store(const void *a, size_t n, uint64_t value, const ml_site *at) {\n\
+         stores++; if (value == 1) __asm__ volatile(\"int3\"); }\n";
+    for (name, more, stores) in [("open.c", "", 2), ("guarded.c", "ML_HOOK_GUARD(1);", 1)] {
+        sandbox.write(name, format!("{policy}{more}"))?;
+        build(sandbox, Platform::X86_64, &format!("cc -O2 --policy={name} signal.c"), "program")?;
+        Platform::X86_64.run(sandbox.path("program")).run()?.expect_status(stores)?;
+    }
+    Ok(())
+}
+
 fn the_model_predicts_under_each_kind_of_lto(sandbox: &Sandbox) -> Result<()> {
     for (platform, flags) in [
         (Platform::X86_64, "-O2 -flto"),
@@ -215,6 +260,18 @@ fn state_is_read_once_in_a_loop(sandbox: &Sandbox) -> Result<()> {
     let body = body.with_context(|| format!("there is no loop in\n{text}"))?;
     let count = |mnemonic| body.matches(mnemonic).count();
     ensure!((count("\tlw\t"), count("\tsw\t")) == (1, 3), "the loop is\n{body}");
+    Ok(())
+}
+
+fn state_is_written_once_in_a_round_with_a_call(sandbox: &Sandbox) -> Result<()> {
+    sandbox.write(
+        "calls.c",
+        "int next(int);\nvoid walk(int *a, int *b) { int more; do *a = 1, *b = more = next(0); while (more); }",
+    )?;
+    let text = assembly(sandbox, Platform::Rv32, "-O2 --policy=hooks/count.c calls.c")?;
+    let body = text.split("Inner Loop Header").nth(1).and_then(|rest| rest.split("\tbnez").next());
+    let body = body.with_context(|| format!("there is no loop in\n{text}"))?;
+    ensure!(body.matches("\tsw\t").count() == 3, "the loop is\n{body}");
     Ok(())
 }
 
