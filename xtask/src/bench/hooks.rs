@@ -21,13 +21,14 @@ enum Hook {
 }
 
 /// With whether it is built with full LTO.
-const VARIANTS: [(&str, Hook, bool); 6] = [
+const VARIANTS: [(&str, Hook, bool); 7] = [
     ("plain", Hook::None, false),
     ("memloom", Hook::Memloom("policy.c"), false),
     ("memloom, LTO", Hook::Memloom("policy.c"), true),
     ("SanCov", Hook::Coverage, false),
     ("SanCov, LTO", Hook::Coverage, true),
     ("one store", Hook::Memloom("floor.c"), false),
+    ("plain, LTO", Hook::None, true),
 ];
 
 #[derive(Clone, Copy)]
@@ -54,19 +55,26 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
         mean
     };
     add("plain, ms", &|row| 1e3 * row[0].seconds);
-    let [own, own_with_lto, coverage, coverage_with_lto, _] =
-        [1, 2, 3, 4, 5].map(|at| add(VARIANTS[at].0, &|row| row[at].seconds / row[0].seconds));
+    let [own, own_with_lto, coverage, coverage_with_lto, _, plain_with_lto] =
+        [1, 2, 3, 4, 5, 6].map(|at| add(VARIANTS[at].0, &|row| row[at].seconds / row[0].seconds));
     add("count, memloom", &|row| row[1].accesses / row[3].accesses);
     add("count, SanCov LTO", &|row| row[4].accesses / row[3].accesses);
     println!("\n{}", markdown(&columns));
     println!("CPU time as a ratio to the plain build's, of the best round in {TURNS} turns.");
     println!("The ring's counts are ratios to SanCov's. \"One store\" is a hook that only stores");
-    println!("the address in one place, so no ring can be faster.");
-    for (name, ratio) in [("Without", own), ("With", own_with_lto)] {
+    println!("the address in one place, so no ring can be faster. SanCov with LTO loses accesses:");
+    println!(
+        "the link trusts what was inferred about a function's effects before it had callbacks,"
+    );
+    println!(
+        "so a caller keeps the ring's index in a register and overwrites its callees' entries."
+    );
+    for (name, ratio, plain) in [("Without", own, 1.0), ("With", own_with_lto, plain_with_lto)] {
         println!(
-            "{name} LTO, memloom is {:.2} times as fast as SanCov, and adds {:.2} of the time that SanCov with LTO adds.",
+            "{name} LTO, memloom is {:.2} times as fast as SanCov and {:.2} times as fast as SanCov with LTO. To the plain build of its kind it adds {:.2} of what that adds.",
             coverage / ratio,
-            (ratio - 1.0) / (coverage_with_lto - 1.0)
+            coverage_with_lto / ratio,
+            (ratio - plain) / (coverage_with_lto - plain_with_lto)
         );
     }
     Ok(())
