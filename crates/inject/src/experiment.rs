@@ -233,8 +233,10 @@ impl<'a> Bench<'a> {
         delay: i64,
         earliest: u64,
     ) -> Result<History, Outcome> {
-        while haste == Haste::None {
-            self.advance(u64::MAX)?;
+        if haste == Haste::None {
+            loop {
+                self.advance(u64::MAX)?;
+            }
         }
         let first_pause = if self.repair_routine.is_some() { ACCESS_LENGTH } else { FIRST_PAUSE };
         // How much later than the golden run the faulty one is, if that is known.
