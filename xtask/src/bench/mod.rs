@@ -18,6 +18,7 @@ use anyhow::{Result, ensure};
 use memloom_sim::{Outcome, RunOptions};
 use memloom_testkit::{Elf, Memloom, WORKLOADS, Workload};
 
+pub use self::report::table;
 use crate::variant::LAYOUTS;
 
 const FLAGS: [&str; 1] = ["-O2"];
