@@ -152,10 +152,8 @@ fn damage_declarations(text: &mut Vec<u8>, random: &mut Rng) {
 }
 
 fn shell(memloom: &Memloom, script: &str, directory: &Path) -> Tool {
-    let memloom = memloom.command();
-    let script =
-        format!("memloom() {{ {memloom} \"$@\"; }}; ulimit -d {MEMORY_LIMIT_KIB}; {script}");
-    let shell = Tool::new("bash").args(["-c", &script]).env("R", repository_root());
+    let shell = memloom.shell(&format!("set +e; ulimit -d {MEMORY_LIMIT_KIB}; {script}"));
+    let shell = shell.env("R", repository_root());
     shell.current_dir(directory).timeout(TIME_LIMIT)
 }
 

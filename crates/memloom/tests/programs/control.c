@@ -47,7 +47,16 @@ NOINLINE unsigned lowest_bit(unsigned value) { return __builtin_ctz(value); }
   }
 EIGHT(SIMILAR, 0)
 
+/* Without optimisation, code follows the trap and joins the other path. */
+NOINLINE int behind_a_trap(int *at) {
+  if (*at < 0)
+    __builtin_trap();
+  while (++*at % 4) {}
+  return *at;
+}
+
 int main(void) {
+  SHOW(behind_a_trap(&(int){5}));
   for (int key = -1; key < 10; key++)
     SHOW(choose(key, 1000 + key));
   SHOW(interpret(OPAQUE(&"\0\5\1\4\0\7\0\1\1\6\2"[0])));

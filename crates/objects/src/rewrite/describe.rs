@@ -339,7 +339,8 @@ impl Describer<'_> {
         let is_symbolic = self.code.relocation(self.object, unit).is_some();
         let instruction = unit.instruction();
         let leaves = unit.is_call()
-            || instruction.is_some_and(|each| matches!(each.op, Op::Ecall | Op::Ebreak));
+            || instruction
+                .is_some_and(|each| matches!(each.op, Op::Ecall | Op::Ebreak | Op::Unimp));
         let effect = match (jump, instruction) {
             (Some(target), _) => Effect::Jump { target },
             _ if self.reports.get(index).is_some_and(|reports| !reports.is_empty()) => {

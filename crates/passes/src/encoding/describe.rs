@@ -198,6 +198,8 @@ impl<'a> Described<'a> {
                     _ => Effect::Other,
                 }
             }
+            // The audit takes whatever follows a trap for a new entry.
+            Some((Op::Unimp, _)) => Effect::Call { clobbers: RegisterSet::ALL },
             _ if facts.is_inline_assembly && is_empty_assembly => Effect::Other,
             _ if facts.is_inline_assembly => {
                 self.inline_assembly.insert(index, RegisterSet::NONE);
