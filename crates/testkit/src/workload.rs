@@ -169,8 +169,7 @@ impl Workload {
         std::fs::create_dir_all(directory)?;
         let flags: Vec<&str> = flags.iter().map(AsRef::as_ref).collect();
         let library_flags = self.library_flags()?;
-        let parent = if self.is_kernel() { "workloads/kernels" } else { "workloads" };
-        let driver = repository_root().join(parent).join(self.name).with_extension("c");
+        let driver = self.driver();
         let mut sources = self.library_sources()?;
         sources.push(driver.clone());
 
@@ -192,6 +191,12 @@ impl Workload {
         let linker = memloom.cc().args(&flags).args(objects).args(["-lm", "-o"]).arg(&program);
         commands.push(linker.succeed()?.command);
         Ok(Build { program, commands })
+    }
+
+    /// The file that has its `main`.
+    pub fn driver(&self) -> PathBuf {
+        let parent = if self.is_kernel() { "workloads/kernels" } else { "workloads" };
+        repository_root().join(parent).join(self.name).with_extension("c")
     }
 
     pub fn library_flags(&self) -> Result<Vec<OsString>> {

@@ -41,6 +41,10 @@ pub fn timed_build(
 }
 
 pub fn cpu_seconds_of_children() -> Result<f64> {
-    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    cpu_seconds_of(UsageWho::RUSAGE_CHILDREN)
+}
+
+pub fn cpu_seconds_of(who: UsageWho) -> Result<f64> {
+    let usage = getrusage(who)?;
     Ok((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6)
 }

@@ -10,11 +10,11 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use memloom_testkit::{Elf, Memloom, Platform, Tool, Workload, repository_root};
+use memloom_testkit::{Elf, Memloom, Platform, Tool, Workload};
 use rayon::prelude::*;
 
 use super::Options;
-use super::report::{geometric_mean, markdown};
+use super::report::Table;
 use crate::workspace::fresh_directory;
 
 const POLICY: &str = "#include <memloom.h>
@@ -43,25 +43,17 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
     for (platform, ways) in PLATFORMS {
         let mut rows = Vec::new();
         for workload in options.workloads() {
-            rows.push(measure(memloom, workload, platform, ways, &directory)?);
-            eprintln!("{} on {platform:?}: {:?}", workload.name, rows[rows.len() - 1]);
+            let counts = measure(memloom, workload, platform, ways, &directory)?;
+            eprintln!("{} on {platform:?}: {counts:?}", workload.name);
+            rows.push((workload.name, counts));
         }
-        let column = |title: &str, cells: Vec<String>, last: String| {
-            [title.to_owned()].into_iter().chain(cells).chain([last]).collect::<Vec<_>>()
-        };
-        let names = options.workloads().iter().map(|each| each.name.to_owned()).collect();
-        let plain = rows.iter().map(|row| format!("{:.1}", row[0] / 1e6)).collect();
-        let mut columns = vec![
-            column("workload", names, "geometric mean".to_owned()),
-            column("plain, millions", plain, String::new()),
-        ];
+        let mut table = Table::new("workload", rows, |row| row.0);
+        table.amount("plain, millions", 1, |(_, counts)| counts[0] / 1e6);
         for (index, way) in ways.iter().enumerate().skip(1) {
-            let ratios: Vec<f64> = rows.iter().map(|row| row[index] / row[0]).collect();
-            let show = |ratio: &f64| format!("{ratio:.4}");
-            let mean = show(&geometric_mean(&ratios));
-            columns.push(column(&format!("{way:?}"), ratios.iter().map(show).collect(), mean));
+            table.with_mean(&format!("{way:?}"), 4, |(_, counts)| counts[index] / counts[0]);
         }
-        println!("\n## Instructions on {platform:?} at -O2\n\n{}", markdown(&columns));
+        println!("\n## Instructions on {platform:?} at -O2");
+        table.print();
     }
     Ok(())
 }
@@ -77,7 +69,7 @@ fn measure(
     std::fs::create_dir_all(&directory)?;
     let compiler = || memloom.cc().args(platform.flags()).args(["-O2", "-w"]);
     let (flags, mut sources) = (workload.library_flags()?, workload.library_sources()?);
-    sources.push(repository_root().join("workloads").join(workload.name).with_extension("c"));
+    sources.push(workload.driver());
     let optimise = |source: &PathBuf| {
         // Valgrind reads no DWARF 5.
         let as_text =

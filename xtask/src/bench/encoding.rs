@@ -186,19 +186,20 @@ fn print_build_times(rows: Vec<&Row>) {
 /// A row for each protected variant.
 fn print_overview(variants: &[Variant], rows: &[Row]) {
     let protected = || (PROTECTED..variants.len()).filter(|&variant| variant != TUNED);
-    let column = |title: String, cell: &dyn Fn(usize) -> String| {
-        [title].into_iter().chain(protected().map(cell)).collect::<Vec<_>>()
-    };
-    let mut columns = vec![column("variant".to_owned(), &|at| variants[at].name.clone())];
+    let mut titles = vec!["variant".to_owned()];
+    let mut lines: Vec<_> = protected().map(|at| vec![variants[at].name.clone()]).collect();
     for (group, is_kernel) in [("real programs", false), ("kernels", true)] {
         let rows: Vec<_> = rows.iter().filter(|it| it.workload.is_kernel() == is_kernel).collect();
+        if rows.is_empty() {
+            continue;
+        }
         for (title, quantity) in [("instructions", INSTRUCTIONS), ("code", CODE)] {
-            let mean = |variant| {
+            titles.push(format!("{title}, {group}"));
+            for (line, variant) in lines.iter_mut().zip(protected()) {
                 let ratios = rows.iter().map(|row| row.ratio(quantity, variant, PLAIN));
-                format!("{:.2}", geometric_mean(&ratios.collect::<Vec<_>>()))
-            };
-            columns.extend((!rows.is_empty()).then(|| column(format!("{title}, {group}"), &mean)));
+                line.push(format!("{:.2}", geometric_mean(&ratios.collect::<Vec<_>>())));
+            }
         }
     }
-    println!("\n## Geometric means by codec and layout\n\n{}", markdown(&columns));
+    println!("\n## Geometric means by codec and layout\n\n{}", markdown(titles, lines));
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use memloom_testkit::{Memloom, Platform, Tool, Workload, repository_root};
 
-use super::report::{geometric_mean, markdown};
+use super::report::Table;
 use super::{FLAGS, Options};
 use crate::workspace::fresh_directory;
 
@@ -39,27 +39,19 @@ struct Round {
 
 pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
     let directory = fresh_directory("bench-hooks")?;
-    let workloads = options.workloads();
-    let rows = workloads.iter().map(|workload| measure(memloom, workload, &directory));
-    let rows: Vec<Vec<Round>> = rows.collect::<Result<_>>()?;
+    let row = |workload: &Workload| Ok((workload.name, measure(memloom, workload, &directory)?));
+    let rows = options.workloads().iter().map(row).collect::<Result<_>>()?;
 
-    let names = workloads.iter().map(|workload| workload.name);
-    let names = ["workload"].into_iter().chain(names).chain(["geometric mean"]);
-    let mut columns = vec![names.map(str::to_owned).collect()];
+    let mut table = Table::new("workload", rows, |row| row.0);
     let mut add = |title: &str, value: &dyn Fn(&[Round]) -> f64| {
-        let mut values: Vec<f64> = rows.iter().map(|row| value(row)).collect();
-        let mean = geometric_mean(&values);
-        values.push(mean);
-        let cells = values.iter().map(|value| format!("{value:.2}"));
-        columns.push([title.to_owned()].into_iter().chain(cells).collect());
-        mean
+        table.with_mean(title, 2, |(_, rounds)| value(rounds))
     };
     add("plain, ms", &|row| 1e3 * row[0].seconds);
     let [own, own_with_lto, coverage, coverage_with_lto, _, plain_with_lto] =
         [1, 2, 3, 4, 5, 6].map(|at| add(VARIANTS[at].0, &|row| row[at].seconds / row[0].seconds));
     add("count, memloom", &|row| row[1].accesses / row[3].accesses);
     add("count, SanCov LTO", &|row| row[4].accesses / row[3].accesses);
-    println!("\n{}", markdown(&columns));
+    table.print();
     println!("CPU time as a ratio to the plain build's, of the best round in {TURNS} turns.");
     println!("The ring's counts are ratios to SanCov's. \"One store\" is a hook that only stores");
     println!("the address in one place, so no ring can be faster. SanCov with LTO loses accesses:");

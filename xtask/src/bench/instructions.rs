@@ -20,12 +20,9 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
     let memloom = memloom.with_cache(directory.join("cache"));
     let titles =
         ["Workload"].into_iter().chain(INSTRUCTIONS).chain(["Plain", "Fused", "Custom", "Saved"]);
-    let mut columns: Vec<Vec<String>> = titles.map(|title| vec![title.to_owned()]).collect();
-    let mut add_row = |cells: Vec<String>| {
-        columns.iter_mut().zip(cells).for_each(|(column, cell)| column.push(cell))
-    };
+
     let saved = |ratio: f64| format!("{:.2}%", 100.0 * (1.0 - ratio));
-    let mut ratios = Vec::new();
+    let (mut rows, mut ratios) = (Vec::new(), Vec::new());
     for workload in options.workloads() {
         eprintln!("Measuring {}", workload.name);
         let directory = directory.join(workload.name);
@@ -40,15 +37,15 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
         let mut row = vec![workload.name.to_owned()];
         row.extend(INSTRUCTIONS.map(|name| places.get(name).unwrap_or(&0).to_string()));
         row.extend([plain.instructions, fused.instructions, fused.custom].map(|it| it.to_string()));
-        add_row([row, vec![saved(ratio)]].concat());
+        rows.push([row, vec![saved(ratio)]].concat());
         ratios.push(ratio);
     }
     let blanks = vec![String::new(); INSTRUCTIONS.len() + 3];
-    add_row(
+    rows.push(
         [vec!["geometric mean".to_owned()], blanks, vec![saved(geometric_mean(&ratios))]].concat(),
     );
     println!("\n## Places fused, and instructions run from main on, rv32imac at -O2\n");
-    println!("{}", markdown(&columns));
+    println!("{}", markdown(titles, rows));
     edit_and_run(&memloom.with_cache(directory.join("empty-cache")), &directory)
 }
 

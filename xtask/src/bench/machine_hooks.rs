@@ -32,13 +32,14 @@ __attribute__((destructor)) static void print(void) { printf("%lu %lu", (long)in
 
 pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
     let directory = fresh_directory("bench-machine-hooks")?;
-    let mut flags = vec![FLAGS.concat(), "--hook-level=machine".to_owned()];
+    let mut flags = Vec::from(FLAGS.map(str::to_owned));
+    flags.push("--hook-level=machine".to_owned());
     for (name, text) in [("window.c", WINDOW), ("digest.c", DIGEST)] {
         std::fs::write(directory.join(name), text)?;
         flags.push(format!("--policy={}", directory.join(name).display()));
     }
     let titles = ["Workload", "Accesses", "Instructions", "Added for each access"];
-    let (mut columns, mut ratios) = (titles.map(|title| vec![title.to_owned()]), Vec::new());
+    let (mut rows, mut ratios) = (Vec::new(), Vec::new());
     for workload in options.workloads() {
         eprintln!("Measuring {}", workload.name);
         let directory = directory.join(workload.name);
@@ -50,17 +51,16 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
         let expected = format!("{expected}{count} {digest}");
         ensure!(output == expected, "{} printed\n{output}\nand not\n{expected}", workload.name);
         let [before, after] = [before, after].map(|outcome| outcome.program.instructions as f64);
-        let row = [
+        rows.push(vec![
             workload.name.to_owned(),
             count.to_string(),
             format!("{:.2}", after / before),
             format!("{:.1}", (after - before) / f64::from(count)),
-        ];
-        columns.iter_mut().zip(row).for_each(|(column, cell)| column.push(cell));
+        ]);
         ratios.push(after / before);
     }
     println!("\n## A counter and a digest of all addresses, which equal the plain build's\n");
-    println!("{}\ngeometric mean: {:.2}", markdown(&columns), geometric_mean(&ratios));
+    println!("{}\ngeometric mean: {:.2}", markdown(titles, rows), geometric_mean(&ratios));
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-//! What protection costs, against the plain `-O2` build of the same run.
+//! What each feature costs, against the plain `-O2` build of the same run and against other tools.
 
 mod build_time;
 mod context;
@@ -18,7 +18,7 @@ use anyhow::{Result, ensure};
 use memloom_sim::{Outcome, RunOptions};
 use memloom_testkit::{Elf, Memloom, WORKLOADS, Workload};
 
-pub use self::report::table;
+pub use self::report::markdown;
 use crate::variant::LAYOUTS;
 
 const FLAGS: [&str; 1] = ["-O2"];

@@ -1,51 +1,69 @@
 //! The benchmark's tables, in Markdown that also reads well in a terminal.
 
-/// A row for each item, and one for the geometric means of the ratios.
+/// A row for each item, and one for the geometric means. It is filled column by column.
 pub struct Table<Row> {
     rows: Vec<Row>,
-    columns: Vec<Vec<String>>,
+    titles: Vec<String>,
+    /// One for each row, and then that of the means.
+    lines: Vec<Vec<String>>,
 }
 
 impl<Row> Table<Row> {
     pub fn new(title: &str, rows: Vec<Row>, name: impl Fn(&Row) -> &str) -> Self {
-        let names = rows.iter().map(|row| name(row).to_owned()).collect();
-        let mut table = Self { rows, columns: Vec::new() };
-        table.push(title, names, "geometric mean".to_owned());
-        table
+        let names = rows.iter().map(name).chain(["geometric mean"]);
+        let lines = names.map(|name| vec![name.to_owned()]).collect();
+        Self { rows, titles: vec![title.to_owned()], lines }
     }
 
+    /// A column without a mean.
     pub fn amount(&mut self, title: &str, decimals: usize, value: impl Fn(&Row) -> f64) {
-        let cells = self.rows.iter().map(|row| format!("{:.decimals$}", value(row)));
-        self.push(title, cells.collect(), String::new());
+        self.push(title, decimals, self.rows.iter().map(value).collect());
+    }
+
+    /// A column with its mean, which it returns.
+    pub fn with_mean(&mut self, title: &str, decimals: usize, value: impl Fn(&Row) -> f64) -> f64 {
+        let mut values: Vec<f64> = self.rows.iter().map(value).collect();
+        let mean = geometric_mean(&values);
+        values.push(mean);
+        self.push(title, decimals, values);
+        mean
     }
 
     pub fn ratio(&mut self, title: &str, value: impl Fn(&Row) -> f64) {
-        let ratios: Vec<f64> = self.rows.iter().map(value).collect();
-        let show = |ratio: &f64| format!("{ratio:.3}");
-        self.push(title, ratios.iter().map(show).collect(), show(&geometric_mean(&ratios)));
+        self.with_mean(title, 3, value);
     }
 
-    fn push(&mut self, title: &str, cells: Vec<String>, summary: String) {
-        self.columns.push([vec![title.to_owned()], cells, vec![summary]].concat());
+    fn push(&mut self, title: &str, decimals: usize, values: Vec<f64>) {
+        self.titles.push(title.to_owned());
+        let mut cells = values.iter().map(|value| format!("{value:.decimals$}"));
+        for line in &mut self.lines {
+            line.push(cells.next().unwrap_or_default());
+        }
     }
 
     pub fn print(&self) {
         if !self.rows.is_empty() {
-            println!("\n{}", markdown(&self.columns));
+            println!("\n{}", markdown(&self.titles, self.lines.clone()));
         }
     }
 }
 
-/// Each column starts with its title. The first holds names, and the others numbers.
-pub fn markdown(columns: &[Vec<String>]) -> String {
-    let mut lines = vec!["|".to_owned(); columns[0].len()];
+/// Each row has a cell for each title: a name, and then numbers.
+pub fn markdown(
+    titles: impl IntoIterator<Item: AsRef<str>>,
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> String {
+    let titles: Vec<String> = titles.into_iter().map(|title| title.as_ref().to_owned()).collect();
+    let rows: Vec<Vec<String>> = [titles].into_iter().chain(rows).collect();
+    let mut lines = vec!["|".to_owned(); rows.len()];
     let mut rule = "|".to_owned();
-    for (index, column) in columns.iter().enumerate() {
-        let width = column.iter().map(String::len).max().unwrap_or_default();
-        let holds_names = index == 0;
+    for column in 0..rows[0].len() {
+        let cells = rows.iter().map(|row| &row[column]);
+        let width = cells.clone().map(String::len).max().unwrap_or_default();
+        let holds_names = column == 0;
         rule += &"-".repeat(width + 1);
         rule += if holds_names { "-|" } else { ":|" };
-        for (line, cell) in lines.iter_mut().zip(column) {
+        for (line, cell) in lines.iter_mut().zip(cells) {
             *line += &if holds_names {
                 format!(" {cell:<width$} |")
             } else {
@@ -55,18 +73,6 @@ pub fn markdown(columns: &[Vec<String>]) -> String {
     }
     lines.insert(1, rule);
     lines.join("\n") + "\n"
-}
-
-/// As [`markdown`], from rows.
-pub fn table<'a>(
-    titles: impl IntoIterator<Item = &'a str>,
-    rows: impl IntoIterator<Item = Vec<String>>,
-) -> String {
-    let mut columns = Vec::from_iter(titles.into_iter().map(|title| vec![title.to_owned()]));
-    for row in rows {
-        columns.iter_mut().zip(row).for_each(|(column, cell)| column.push(cell));
-    }
-    markdown(&columns)
 }
 
 pub fn geometric_mean(ratios: &[f64]) -> f64 {

@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use memloom_testkit::{DEMO, Elf, Memloom, Qemu, Workload, repository_root};
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
+use nix::sys::resource::UsageWho;
 
-use super::build_time::cpu_seconds_of_children;
-use super::report::{geometric_mean, table};
+use super::build_time::{cpu_seconds_of, cpu_seconds_of_children};
+use super::report::{geometric_mean, markdown};
 use super::{FLAGS, Options, TIMING_ROUNDS};
 use crate::variant::Variant;
 use crate::workspace::fresh_directory;
@@ -70,7 +69,7 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
 }
 
 fn print(titles: [&str; 5], rows: &[[String; 5]]) {
-    println!("\n{}", table(titles, rows.iter().map(|row| row.to_vec())));
+    println!("\n{}", markdown(titles, rows.iter().map(|row| row.to_vec())));
 }
 
 fn build(
@@ -94,11 +93,7 @@ fn agreed_instructions(memloom: &Memloom, program: &Path) -> Result<u64> {
 
 /// Of this process too, which drives QEMU.
 fn cpu_seconds(work: impl FnOnce() -> Result<()>) -> Result<f64> {
-    let now = || {
-        let own = getrusage(UsageWho::RUSAGE_SELF)?;
-        let own = (own.user_time() + own.system_time()).num_microseconds() as f64 / 1e6;
-        anyhow::Ok(own + cpu_seconds_of_children()?)
-    };
+    let now = || anyhow::Ok(cpu_seconds_of(UsageWho::RUSAGE_SELF)? + cpu_seconds_of_children()?);
     let before = now()?;
     work()?;
     Ok(now()? - before)

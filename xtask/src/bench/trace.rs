@@ -8,7 +8,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use serde_json::Value;
 
 use super::build_time::cpu_seconds_of_children;
-use super::report::{geometric_mean, markdown};
+use super::report::Table;
 use super::{FLAGS, Options, TIMING_ROUNDS};
 use crate::workspace::fresh_directory;
 
@@ -34,20 +34,14 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
     if !options.quick {
         long_trace(memloom, &directory)?;
     }
-    let workloads = options.workloads();
-    let rows = workloads.iter().map(|workload| measure(memloom, workload, &directory));
-    let rows: Vec<_> = rows.collect::<Result<_>>()?;
+    let row = |workload: &Workload| Ok((workload.name, measure(memloom, workload, &directory)?));
+    let rows = options.workloads().iter().map(row).collect::<Result<_>>()?;
 
-    let names = workloads.iter().map(|workload| workload.name);
-    let names = ["workload"].into_iter().chain(names).chain(["geometric mean"]);
-    let mut columns = vec![names.map(str::to_owned).collect()];
+    let mut table = Table::new("workload", rows, |row| row.0);
     for (index, (title, decimals)) in COLUMNS.into_iter().enumerate() {
-        let mut values: Vec<f64> = rows.iter().map(|row| row[index]).collect();
-        values.push(geometric_mean(&values));
-        let cells = values.iter().map(|value| format!("{value:.decimals$}"));
-        columns.push([title.to_owned()].into_iter().chain(cells).collect());
+        table.with_mean(title, decimals, |(_, figures)| figures[index]);
     }
-    println!("\n{}", markdown(&columns));
+    table.print();
     println!(
         "Times are user and system time: Lackey's of one run, the others the best of {TIMING_ROUNDS}."
     );

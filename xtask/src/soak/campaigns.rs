@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use serde_json::Value;
 
 use super::{Options, Setting};
-use crate::bench::table;
+use crate::bench::markdown;
 use crate::variant::{LAYOUTS, Variant, chosen_or};
 use crate::workspace::fresh_directory;
 
@@ -132,7 +132,7 @@ fn print_by_variant(variants: &[Variant], findings: &[Finding]) {
         let plain = vec![sum("plain", &FAILURES[..2]), sum("plain", &["silent"])];
         [vec![variant.name.clone()], protected, plain].concat()
     };
-    println!("\n{}", table(titles, variants.iter().map(row)));
+    println!("\n{}", markdown(titles, variants.iter().map(row)));
     println!(
         "Numbers of faults, summed over the workloads. Protected memory is covered exhaustively."
     );
@@ -159,7 +159,7 @@ fn print_by_workload(variants: &[Variant], findings: &[Finding]) {
             number(failures("plain").fold(0.0, f64::max)),
         ]
     };
-    println!("\n{}", table(titles, findings.chunks(variants.len()).map(row)));
+    println!("\n{}", markdown(titles, findings.chunks(variants.len()).map(row)));
     println!(
         "The last two columns are the sum over the {} protected builds, and the worst of them.",
         variants.len() - 1
