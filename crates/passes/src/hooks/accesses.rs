@@ -1,7 +1,8 @@
 //! Finds the instructions that read or write memory. What it cannot describe is an error.
 
 use super::pieces::is_one_piece;
-use super::report::{Place, Reporter, Site};
+use super::place::Place;
+use super::report::{Reporter, Site};
 use super::{atomics, custom, lanes, ranges, variadic};
 use memloom_llvm::ir::{Block, Function, Module, Opcode, Shape, Value};
 use memloom_plan::Platform;

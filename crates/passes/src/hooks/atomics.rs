@@ -3,7 +3,7 @@
 //! What an update stores is known only afterwards, so both hooks run behind it, the load's first.
 
 use super::accesses::Access;
-use super::report::Place;
+use super::place::Place;
 use memloom_llvm::ir::{Function, Kind, Opcode, Value};
 use memloom_records::Source;
 

@@ -1,7 +1,8 @@
 //! The accesses of custom instructions.
 
 use super::accesses::Access;
-use super::report::{Place, Site};
+use super::place::Place;
+use super::report::Site;
 use crate::instructions::CustomAccess;
 use memloom_records::Source;
 

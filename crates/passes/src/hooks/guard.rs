@@ -4,8 +4,8 @@
 //! the policy gives it a wrapper, which does nothing while the thread's flag is set. On bare metal
 //! the flag is one for all, and interrupts wait, so that no handler or other task finds it set.
 
+use super::place::Place;
 use super::ranges;
-use super::report::Place;
 use memloom_llvm::ir::{
     Function, Global, InlineAssembly, Linkage, Module, Opcode, Predicate, Value,
 };
@@ -217,8 +217,7 @@ fn with_errno<'a>(place: Place<'a>, body: impl FnOnce(Place<'a>, Value<'a>)) {
         errno.symbol().set_near(true);
         errno
     });
-    let thread = module.declare("llvm.thread.pointer.p0", pointer.function(&[]));
-    let has_storage = place.is_not_zero(place.builder().call(thread, &[]));
+    let has_storage = place.is_not_zero(place.thread_pointer());
     place.only_if(has_storage, |place| body(place, place.address_of(errno)));
 }
 

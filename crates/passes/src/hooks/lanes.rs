@@ -2,7 +2,7 @@
 //! by itself, from the first to the last.
 
 use super::accesses::{Access, is_named};
-use super::report::Place;
+use super::place::Place;
 use memloom_llvm::ir::{Opcode, Predicate, Shape, Value};
 use memloom_records::Source;
 

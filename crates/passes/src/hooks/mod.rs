@@ -10,6 +10,7 @@ mod custom;
 pub mod guard;
 mod lanes;
 mod pieces;
+mod place;
 mod ranges;
 mod report;
 pub mod state;

@@ -1,6 +1,7 @@
 //! Cuts an access into what hooks take: pieces of 8 bytes from its lowest address, then 4, 2 and 1.
 
-use super::report::{Place, Site};
+use super::place::Place;
+use super::report::Site;
 use memloom_llvm::ir::{Kind, Module, Opcode, Shape, Type, Value};
 
 /// Up to this many bytes, each piece gets its own copy of the hook, and above it they share a loop.

@@ -6,7 +6,7 @@
 //! or volatile access) and is read afresh behind that. It also goes back once in each round of a
 //! loop, so a signal handler finds memory at most one round behind.
 
-use super::report::Place;
+use super::place::Place;
 use super::write_backs::{self, Event};
 use memloom_llvm::ir::{Block, Function, Global, Kind, Module, Opcode, Shape, Symbol, Type, Value};
 use memloom_plan::Plan;

@@ -2,8 +2,8 @@
 //! ends leave an instruction, which gets the same treatment here.
 
 use super::accesses::{Access, is_named};
+use super::place::Place;
 use super::ranges;
-use super::report::Place;
 use memloom_llvm::ir::{Function, Module, Opcode, Predicate, Shape, Value};
 use memloom_plan::Platform;
 use memloom_records::Source;
