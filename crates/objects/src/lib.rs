@@ -1,4 +1,6 @@
-//! Rewrites relocatable objects and encodes linked images.
+//! Rewrites relocatable objects and edits linked images.
+
+#![forbid(unsafe_code)]
 
 pub mod archive;
 mod debug;

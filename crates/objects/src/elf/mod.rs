@@ -88,6 +88,11 @@ impl Object {
         self.add_symbol(Symbol { name, section: Some(section), value: offset, ..Symbol::default() })
     }
 
+    /// The name of the file that it was compiled from, by its symbols.
+    pub fn source_file(&self) -> Option<&str> {
+        Some(&self.symbols.iter().find(|symbol| symbol.kind == elf::STT_FILE)?.name)
+    }
+
     /// What the object's code was built for.
     pub fn isa(&self) -> Isa {
         let isa = Isa::of(self.xlen, self.architecture().as_deref());
@@ -131,6 +136,18 @@ impl Section {
 
     pub fn is_loaded(&self) -> bool {
         self.flags.contains(elf::SHF_ALLOC)
+    }
+}
+
+impl Relocation {
+    /// Whether it gives an instruction's operand, as opposed to permitting relaxation.
+    pub fn is_operand(&self) -> bool {
+        !matches!(self.kind, elf::R_RISCV_RELAX | elf::R_RISCV_NONE)
+    }
+
+    /// Whether it belongs to an `auipc` and the `jalr` behind it.
+    pub fn is_call(&self) -> bool {
+        matches!(self.kind, elf::R_RISCV_CALL | elf::R_RISCV_CALL_PLT)
     }
 }
 

@@ -130,9 +130,7 @@ impl Emitter<'_> {
 
     fn operand(&self, unit: usize) -> Relocation {
         let relocations = &self.old_relocations[self.layout.code.units[unit].relocations.clone()];
-        let operand = relocations
-            .iter()
-            .find(|each| !matches!(each.kind, elf::R_RISCV_RELAX | elf::R_RISCV_NONE));
+        let operand = relocations.iter().find(|each| each.is_operand());
         *operand.expect("only a unit with a relocation has a symbolic operand")
     }
 
@@ -303,7 +301,7 @@ fn low_part(pair: [RelocationType; 2], op: Op) -> RelocationType {
 pub fn forbid_address_relaxation(relocations: &mut Vec<Relocation>) -> bool {
     let (count, mut call) = (relocations.len(), None);
     relocations.retain(|relocation| {
-        if matches!(relocation.kind, elf::R_RISCV_CALL | elf::R_RISCV_CALL_PLT) {
+        if relocation.is_call() {
             call = Some(relocation.offset);
         }
         relocation.kind != elf::R_RISCV_RELAX || call == Some(relocation.offset)

@@ -95,6 +95,15 @@ pub fn landmarks(object: &Object) -> Vec<Vec<Landmark>> {
     landmarks
 }
 
+/// The name of the last symbol at or before a place, and its offset.
+pub fn enclosing<'a>(object: &'a Object, place: Place, landmarks: &[Landmark]) -> (&'a str, u32) {
+    let before = &landmarks[..landmarks.partition_point(|it| it.offset <= place.offset)];
+    match before.iter().rfind(|it| !object.symbols[it.symbol].name.starts_with('$')) {
+        Some(landmark) => (&object.symbols[landmark.symbol].name, landmark.offset),
+        None => (&object.sections[place.section].name, 0),
+    }
+}
+
 impl Unit {
     pub fn instruction(&self) -> Option<Instruction> {
         if let Kind::Single(instruction) = self.kind { Some(instruction) } else { None }
@@ -178,10 +187,10 @@ impl Code {
         }
     }
 
-    /// The one that gives a unit's operand, as opposed to permitting relaxation.
+    /// The one that gives a unit's operand.
     pub fn relocation<'a>(&self, object: &'a Object, unit: &Unit) -> Option<&'a Relocation> {
         let relocations = &object.sections[self.section].relocations[unit.relocations.clone()];
-        relocations.iter().find(|each| !matches!(each.kind, elf::R_RISCV_RELAX | elf::R_RISCV_NONE))
+        relocations.iter().find(|each| each.is_operand())
     }
 
     /// Where a direct jump, branch or call leads, if this object defines that place.
@@ -263,8 +272,7 @@ fn units(
         } else if let Some(custom) = Custom::decode(custom, bytes) {
             (Kind::Custom(custom), 4)
         } else {
-            let is_pair =
-                here.any(|each| matches!(each.kind, elf::R_RISCV_CALL | elf::R_RISCV_CALL_PLT));
+            let is_pair = here.any(Relocation::is_call);
             dialect.read(bytes, is_pair).map_err(|reason| Refusal { offset, reason })?
         };
         let count = from_here.iter().take_while(|each| each.offset < offset + length).count();

@@ -28,7 +28,7 @@ pub use shared::shared_routines;
 
 use crate::Error;
 use crate::elf::{Object, Symbol};
-use crate::moves::follow_moves;
+use crate::moves::{Place, follow_moves};
 use decode::{Code, Kind, Landmark};
 use graph::{Graph, Trust};
 use layout::Layout;
@@ -187,12 +187,20 @@ fn weave(object: &mut Object, options: &Options) -> Result<bool, Error> {
     let mut tables = Tables::named(options.observer().map_or("", |it| it.table_section));
     install(object, &layouts, &landmarks, &coverage, &mut writer, &mut tables)?;
     for (section, refusal) in refusals {
-        let place = vet::name_place(object, section, refusal.offset, &landmarks[section]);
+        let place =
+            name_place(object, Place { section, offset: refusal.offset }, &landmarks[section]);
         let reason = format!("cannot rewrite {}, {place}: {}", options.name, refusal.reason);
         let origin = if is_library { Origin::Library } else { Origin::Object };
         writer.add_whole(object, Claim::Refused { reason }, origin, section);
     }
     Ok(true)
+}
+
+/// Such as "`copy`+0x1c (from copy.S)".
+fn name_place(object: &Object, place: Place, landmarks: &[Landmark]) -> String {
+    let (name, start) = decode::enclosing(object, place, landmarks);
+    let file = object.source_file().map(|file| format!(" (from {file})")).unwrap_or_default();
+    format!("`{name}`+{:#x}{file}", place.offset - start)
 }
 
 fn mark_main(object: &Object, codes: &mut [Code]) {

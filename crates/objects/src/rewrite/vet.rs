@@ -1,6 +1,6 @@
 //! Finds code that would no longer be right once its instructions have moved apart.
 
-use super::decode::{Code, Kind, Landmark, Source, Unit};
+use super::decode::{Code, Kind, Source, Unit};
 use super::graph::SectionGraph;
 use super::records::Coverage;
 use super::{Refusal, Weaving};
@@ -189,21 +189,4 @@ impl CodeAddresses {
         }
         None
     }
-}
-
-/// The name of the last symbol at or before a place, and its offset.
-pub fn enclosing<'a>(object: &'a Object, place: Place, landmarks: &[Landmark]) -> (&'a str, u32) {
-    let before = &landmarks[..landmarks.partition_point(|it| it.offset <= place.offset)];
-    match before.iter().rfind(|it| !object.symbols[it.symbol].name.starts_with('$')) {
-        Some(landmark) => (&object.symbols[landmark.symbol].name, landmark.offset),
-        None => (&object.sections[place.section].name, 0),
-    }
-}
-
-/// Such as "`copy`+0x1c (in copy.S)".
-pub fn name_place(object: &Object, section: usize, offset: u32, landmarks: &[Landmark]) -> String {
-    let (name, start) = enclosing(object, Place { section, offset }, landmarks);
-    let file = object.symbols.iter().find(|symbol| symbol.kind == elf::STT_FILE);
-    let file = file.map(|file| format!(" (from {})", file.name)).unwrap_or_default();
-    format!("`{name}`+{:#x}{file}", offset - start)
 }

@@ -94,9 +94,8 @@ impl Template {
             offsets.binary_search(&place.offset).ok().filter(|_| place.section == index)
         };
         let line = |(&instruction, &offset): (&Instruction, &u32)| {
-            let is_operand = |kind| !matches!(kind, elf::R_RISCV_RELAX | elf::R_RISCV_NONE);
             let mut relocations = section.relocations.iter();
-            let relocation = relocations.find(|it| it.offset == offset && is_operand(it.kind));
+            let relocation = relocations.find(|it| it.offset == offset && it.is_operand());
             let target = || match relocation {
                 Some(relocation) => line_at(Place::of(object, relocation)?),
                 None => {

@@ -4,12 +4,10 @@ use super::lines::Lines;
 use super::{Observer, Owner, Report, Tags};
 use crate::elf::Object;
 use crate::moves::Place;
-use crate::rewrite::decode::{Code, Custom, Kind, Landmark, Unit};
+use crate::rewrite::decode::{Code, Custom, Kind, Landmark, Unit, enclosing};
 use crate::rewrite::records::Coverage;
-use crate::rewrite::vet::enclosing;
 use memloom_records::{SiteIds, Source};
 use memloom_riscv::{Memory, Op};
-use object::elf;
 
 pub struct Sources<'a> {
     pub object: &'a Object,
@@ -73,9 +71,8 @@ impl<'a> Sources<'a> {
         let object = self.object;
         let (within, _) = enclosing(object, place, &self.landmarks[place.section]);
         let line = self.lines.as_ref().and_then(|lines| lines.at(place)).unwrap_or_default();
-        let named_file = || object.symbols.iter().find(|symbol| symbol.kind == elf::STT_FILE);
         let source = Source {
-            file: line.file.or_else(|| Some(named_file()?.name.clone())).unwrap_or_default(),
+            file: line.file.or_else(|| object.source_file().map(str::to_owned)).unwrap_or_default(),
             function: line.function.unwrap_or_else(|| name_in_source(within)),
             tag: String::new(),
             line: line.line,
