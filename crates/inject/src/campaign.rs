@@ -250,9 +250,7 @@ impl<'a> Worker<'a> {
     fn count(&mut self, group: &Group, outcome: Outcome, experiments: u64, weight: u64) {
         self.tally.experiments[outcome] += experiments;
         self.tally.weights[outcome] += weight;
-        if self.haste == Haste::Trusts
-            && self.program.cells.as_ref().is_some_and(|cells| cells.is_read_only(group.place))
-        {
+        if self.haste == Haste::Trusts && self.program.is_read_only(group.place) {
             self.tally.repaired_a_constant |= outcome == Outcome::Repaired;
             self.tally.lost_a_constant |= !outcome.is_harmless();
         }

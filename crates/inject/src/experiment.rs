@@ -335,7 +335,7 @@ impl<'a> Bench<'a> {
         let carried = fault.filter(|fault| {
             trusts
                 && faulty.time() <= time + REPAIR_ALLOWANCE * self.repairs
-                && golden.program.cells.as_ref().is_some_and(|it| it.is_read_only(fault.place))
+                && golden.program.is_read_only(fault.place)
                 && golden.ignores_time_from(time)
         });
         let is_carried = |fault: Fault, address: u32| {

@@ -6,10 +6,13 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | `fault` | the models, the outcomes, and the id of one fault |
 //! | `program`, `cells` | what the file says about its addresses |
+//! | `sealed` | input, output and files, the same for every run |
 //! | `golden` | the fault-free run: its output, its snapshots, and what it will never read |
 //! | `survey` | the classes, in order of time |
 //! | `experiment` | one faulty run, which ends early if it rejoins the golden one |
+//! | `liveness` | whether what a repair has left in a register matters |
 //! | `lockstep`, `deviation` | many faulty runs as their differences from the golden one |
 //! | `shortcut` | one experiment that stands for all that provably take the same path |
 //! | `campaign` | samples, shards and threads |

@@ -126,6 +126,12 @@ impl<'a> Program<'a> {
         self.cells.as_ref().is_some_and(|cells| cells.owner(address).is_some())
     }
 
+    /// Whether a physical address is in a cell to which no repair is written back.
+    #[inline]
+    pub(crate) fn is_read_only(&self, address: u32) -> bool {
+        self.cells.as_ref().is_some_and(|cells| cells.is_read_only(address))
+    }
+
     /// The recorded access that the instruction at `pc` is a part of.
     pub fn site(&self, pc: u32) -> Option<&Record> {
         let before = &self.sites[..self.sites.partition_point(|site| site.start <= pc)];
@@ -133,7 +139,7 @@ impl<'a> Program<'a> {
     }
 
     /// The instruction that the file has at `pc`, and its length.
-    pub(crate) fn instruction(&self, pc: u32) -> Option<(Instruction, u32)> {
+    pub fn instruction(&self, pc: u32) -> Option<(Instruction, u32)> {
         let (range, bytes) = self.code.iter().find(|(range, _)| range.contains(&pc))?;
         decode(bytes.get((pc - range.start) as usize..)?, self.isa)
     }

@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut};
 
-const VERSION: u32 = 1;
 const EXAMPLES: usize = 5;
 /// The normal distribution has 95% of its weight within so many standard deviations.
 const DEVIATIONS: f64 = 1.959_963_984_540_054;
@@ -211,6 +210,11 @@ impl Campaign {
         self.shards_done.len() == self.shards as usize
     }
 
+    /// Whether its numbers are estimates.
+    pub fn is_sampled(&self) -> bool {
+        matches!(self.plan.method, Method::Sampled { .. })
+    }
+
     /// The number of faults that a weight of the tally stands for.
     pub fn faults(&self, weight: u64) -> u64 {
         match self.plan.method {
@@ -225,8 +229,7 @@ impl Campaign {
     /// With 95% confidence, for a sampled campaign.
     pub fn interval(&self, weight: u64) -> Option<[u64; 2]> {
         let shares = interval(weight, self.tally.experiments.total());
-        let is_sampled = matches!(self.plan.method, Method::Sampled { .. });
-        is_sampled.then(|| shares.map(|share| (share * self.live as f64).round() as u64))
+        self.is_sampled().then(|| shares.map(|share| (share * self.live as f64).round() as u64))
     }
 
     fn derive(&mut self) {
@@ -274,10 +277,10 @@ pub struct Results {
 }
 
 impl Results {
-    pub const VERSION: u32 = VERSION;
+    pub const VERSION: u32 = 1;
 
     pub fn new(campaigns: Vec<Campaign>) -> Self {
-        Self { version: VERSION, campaigns }
+        Self { version: Self::VERSION, campaigns }
     }
 
     /// Adds up the shards of each campaign, all of which must be there.

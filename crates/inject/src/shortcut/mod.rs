@@ -110,15 +110,13 @@ impl Shortcut {
             is_cell(first)
                 && (first & u64::from(bytes - 1) == 0 || is_cell(first + u64::from(bytes) - 1))
         };
-        let is_read_only =
-            || golden.program.cells.as_ref().is_some_and(|it| it.is_read_only(group.place));
         Some(
             machine.hart().status() == self.status
                 && values[self.anchor as usize] == u64::from(group.place)
                 && self.cells.iter().all(is_in_cells)
                 && self.reunion.is_none_or(|Reunion { steps, dead, is_carried }| {
                     golden.ignores_time_from(group.time)
-                        && (!is_carried || is_read_only())
+                        && (!is_carried || golden.program.is_read_only(group.place))
                         && bench.liveness.at(group.time, group.time + steps) & dead == 0
                 }),
         )

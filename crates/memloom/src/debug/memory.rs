@@ -178,10 +178,7 @@ impl Bus for View<'_> {
         let is_here = |name: &&str| self.program.address(name) == Some(address);
         self.complaint =
             [symbols::FAULT, symbols::REPAIR].into_iter().find(is_here).or(self.complaint);
-        let (range, code) = self.program.code.iter().find(|(range, _)| range.contains(&address))?;
-        let code = code.get((address - range.start) as usize..)?;
-        memloom_riscv::decode(code, self.program.isa)
-            .filter(|_| self.complaint != Some(symbols::FAULT))
+        self.program.instruction(address).filter(|_| self.complaint != Some(symbols::FAULT))
     }
 
     fn load(&mut self, address: u32, bytes: u8) -> Option<u64> {

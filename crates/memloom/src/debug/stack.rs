@@ -2,7 +2,7 @@
 
 use super::memory::View;
 use gimli::{BaseAddresses, CfaRule, DebugFrame, EhFrame, LittleEndian, RegisterRule};
-use gimli::{UnwindContext, UnwindSection, UnwindTableRow};
+use gimli::{EndianSlice, UnwindContext, UnwindSection, UnwindTableRow};
 use memloom_inject::Program;
 use memloom_riscv::Register;
 use object::{Object, ObjectSection};
@@ -45,27 +45,30 @@ pub fn unwind(program: &Program, innermost: &Frame, view: Option<&mut View>) -> 
 }
 
 fn rules(file: &object::File, pc: u32) -> Option<UnwindTableRow<usize>> {
-    let (mut context, pc) = (UnwindContext::new(), pc.into());
     let address_size = if file.is_64() { 8 } else { 4 };
     let for_debuggers = file.section_by_name(".debug_frame").and_then(|section| {
         let mut rules = DebugFrame::new(section.data().ok()?, LittleEndian);
         rules.set_address_size(address_size);
-        let bases = BaseAddresses::default();
-        rules
-            .unwind_info_for_address(&bases, &mut context, pc, DebugFrame::cie_from_offset)
-            .ok()
-            .cloned()
+        row_at(&rules, &BaseAddresses::default(), pc)
     });
     for_debuggers.or_else(|| {
         let section = file.section_by_name(".eh_frame")?;
         let mut rules = EhFrame::new(section.data().ok()?, LittleEndian);
         rules.set_address_size(address_size);
-        let bases = BaseAddresses::default().set_eh_frame(section.address());
-        rules
-            .unwind_info_for_address(&bases, &mut context, pc, EhFrame::cie_from_offset)
-            .ok()
-            .cloned()
+        row_at(&rules, &BaseAddresses::default().set_eh_frame(section.address()), pc)
     })
+}
+
+fn row_at<'a, Rules: UnwindSection<EndianSlice<'a, LittleEndian>>>(
+    rules: &Rules,
+    bases: &BaseAddresses,
+    pc: u32,
+) -> Option<UnwindTableRow<usize>> {
+    let mut context = UnwindContext::new();
+    rules
+        .unwind_info_for_address(bases, &mut context, pc.into(), Rules::cie_from_offset)
+        .ok()
+        .cloned()
 }
 
 /// It also finds the frame's own top.

@@ -95,9 +95,13 @@ fn with_setting<T>(
     work(&Setting { program, inputs, from }).with_context(name)
 }
 
+fn warn_of_refusals(inputs: &Inputs) {
+    inputs.refused().iter().for_each(|name| crate::run::warn_of_refusal(name));
+}
+
 fn record<'a>(setting: &Setting<'a>, models: &[Model]) -> Result<Golden<'a>> {
     let golden = Golden::record(setting, models);
-    setting.inputs.refused().iter().for_each(|name| crate::run::warn_of_refusal(name));
+    warn_of_refusals(setting.inputs);
     Ok(golden?)
 }
 
@@ -187,7 +191,7 @@ fn replay(setting: &Setting, fault: Fault) -> Result<u8> {
 
 fn repeats(setting: &Setting, as_json: bool) -> Result<u8> {
     let found = memloom_inject::repeats(setting.program, setting.inputs);
-    setting.inputs.refused().iter().for_each(|name| crate::run::warn_of_refusal(name));
+    warn_of_refusals(setting.inputs);
     let (found, mut out) = (found?, stdout().lock());
     if as_json {
         let mut json = serde_json::to_value(&found)?;

@@ -1,7 +1,7 @@
 //! The report: one page of HTML, with no script and no other file.
 
 use super::chart::{Point, chart};
-use super::text::{estimate, is_sampled, lists, method, number};
+use super::text::{estimate, lists, method, number};
 use anyhow::{Context, Result};
 use html_escape::encode_text;
 use memloom_inject::{Build, Campaign, Outcome, Results};
@@ -70,7 +70,7 @@ fn name(number: usize, build: &Build) -> String {
 
 fn count(campaign: &Campaign, faults: u64, below: &str) -> String {
     let class = if faults == 0 && below.is_empty() { "none" } else { "" };
-    let text = estimate(is_sampled(campaign), faults);
+    let text = estimate(campaign.is_sampled(), faults);
     format!("<td class=\"{class}\" title=\"{faults}\">{text}<small>{below}</small></td>")
 }
 
@@ -137,7 +137,7 @@ fn point(columns: &[Column], cost: f64) -> Point {
         total = total.saturating_add(failures(campaign));
         bounds = [0, 1].map(|end| bounds[end].saturating_add(own[end]));
     }
-    let bounds = columns.iter().any(|(_, campaign)| is_sampled(campaign)).then_some(bounds);
+    let bounds = columns.iter().any(|(_, campaign)| campaign.is_sampled()).then_some(bounds);
     Point {
         number: columns[0].0,
         name: columns[0].1.build.program.clone(),

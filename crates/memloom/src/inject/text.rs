@@ -12,10 +12,6 @@ pub fn number(count: u64) -> String {
     if count < 10_000_000 { count.to_string() } else { format!("{:.2e}", count as f64) }
 }
 
-pub fn is_sampled(campaign: &Campaign) -> bool {
-    matches!(campaign.plan.method, Method::Sampled { .. })
-}
-
 /// With a tilde if it is an estimate.
 pub fn estimate(is_sampled: bool, count: u64) -> String {
     format!("{}{}", if is_sampled { "~" } else { "" }, number(count))
@@ -55,7 +51,7 @@ fn align(rows: &[Vec<String>], names: usize) -> String {
 }
 
 pub fn table(results: &Results) -> String {
-    let has_samples = results.campaigns.iter().any(is_sampled);
+    let has_samples = results.campaigns.iter().any(Campaign::is_sampled);
     let titles = ["program", "model", "where", "method"].into_iter();
     let titles = titles.chain(Outcome::ALL.map(Outcome::name));
     let mut rows =
@@ -66,7 +62,7 @@ pub fn table(results: &Results) -> String {
         let mut row =
             vec![program, plan.model.to_string(), plan.scope.name().into(), method(campaign)];
         let title = row[..3].join(" ");
-        row.extend(Outcome::ALL.map(|it| estimate(is_sampled(campaign), campaign.outcomes[it])));
+        row.extend(Outcome::ALL.map(|it| estimate(campaign.is_sampled(), campaign.outcomes[it])));
         let interval = campaign.intervals.as_ref().map(|it| it[Outcome::Silent].map(number));
         row.extend(interval.map(|bounds| bounds.join(" to ")));
         rows.push(row);
@@ -79,7 +75,7 @@ pub fn table(results: &Results) -> String {
             variables.sort_by_key(|(_, failures)| std::cmp::Reverse(failures.total()));
             let rows = variables.iter().take(ROWS_SHOWN).map(|(name, failures)| {
                 let faults = campaign.faults(failures.total());
-                vec![format!("  {}", name.escape_debug()), estimate(is_sampled(campaign), faults)]
+                vec![format!("  {}", name.escape_debug()), estimate(campaign.is_sampled(), faults)]
             });
             details += &format!("\n{title}: most failures; --replay {fault} is {outcome}\n");
             details += &align(&Vec::from_iter(rows), 1);
