@@ -147,13 +147,6 @@ impl Ram {
         self.stuck.map(|stuck| RAM_START + stuck.offset as u32)
     }
 
-    /// Whether an instruction that has been decoded has this byte.
-    pub fn is_code(&self, address: u32) -> bool {
-        let offset = address.wrapping_sub(RAM_START);
-        let code = self.code.get(&(offset / LINE as u32));
-        code.is_some_and(|code| code >> (offset as usize % LINE) & 1 != 0)
-    }
-
     fn make_special(&mut self, line: usize) {
         self.marks[line] |= SPECIAL | CLOSED;
         self.marks[line.saturating_sub(1)] |= CLOSED;

@@ -22,10 +22,6 @@ pub struct Registers {
 }
 
 impl Registers {
-    pub fn ra(&self) -> u32 {
-        self.x[1]
-    }
-
     pub fn sp(&self) -> u32 {
         self.x[2]
     }

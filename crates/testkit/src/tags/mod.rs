@@ -8,9 +8,9 @@
 //! - a tag on each load and store of those functions, but for those that address the frame;
 //! - each tag only on its own line, and on an instruction of its direction and at most its width.
 //!
-//! An access that LLVM has moved, or folded into an operation, has no line of its own, so only its direction and width are compared.
-//! On x86-64 and AArch64, where instructions do more than one thing, only the first rule is applied,
-//! without the bytes.
+//! An access that LLVM has moved, or folded into an operation, has no line of its own, so only its
+//! direction and width are compared. On x86-64 and AArch64, where instructions do more than one
+//! thing, only the first rule is applied, without the bytes.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
