@@ -101,6 +101,7 @@ pub struct Invocation {
     pub mabi: Option<String>,
     pub debug_information: DebugInformation,
     pub allows_misaligned: bool,
+    pub saves_through_library: bool,
     /// A bit for each register of `-ffixed-xN`.
     pub reserved: u32,
     pub omits_start_files: bool,
@@ -226,6 +227,9 @@ impl Invocation {
             "-nostdinc" | "-nostdlibinc" => self.omits_headers = true,
             "-mno-strict-align" | "-mno-scalar-strict-align" => self.allows_misaligned = true,
             "-mstrict-align" | "-mscalar-strict-align" => self.allows_misaligned = false,
+            "-msave-restore" | "-mno-save-restore" => {
+                self.saves_through_library = name == "-msave-restore"
+            }
             "-g0" | "-ggdb0" => self.debug_information = DebugInformation::None,
             "-g1" | "-ggdb1" | "-gmlt" | "-gline-tables-only" | "-gline-directives-only" => {
                 self.debug_information = DebugInformation::LineTables;

@@ -64,7 +64,7 @@ fn build(
         match index {
             // The survey has shown its warnings.
             0 => clang.args(["-w", "-fbuiltin", "-include"]).arg(source),
-            _ => clang.args(["-Wextra", "-Os"]),
+            _ => clang.args(["-Wextra", "-Oz", "-mno-outline"]),
         };
         Ok(clang)
     })?;

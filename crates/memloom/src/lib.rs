@@ -16,6 +16,7 @@ mod features;
 mod inject;
 mod lines;
 mod link;
+mod output;
 mod path;
 mod plan;
 mod policy;

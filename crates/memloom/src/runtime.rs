@@ -31,8 +31,9 @@ const COMMON: Files = files!("library/":
     "arguments.c", "border.c", "c++.cpp", "descriptors.c", "rename.c", "streams.c", "times.c", "volatile.c"
 );
 const ONLY_PLAIN: Files = files!("library/": "reset.S");
-/// The routines that take the place of picolibc's where memory is dear.
-pub const TUNED: Files = files!("library/": "blocks.c", "string.c", "replacement.h");
+/// The routines that are faster than picolibc's, and their header.
+pub const TUNED: Files = files!("library/": "blocks.c", "replacement.h");
+const ONLY_PROTECTED: Files = files!("library/": "string.c");
 const ONLY_PLAIN_WITH_HOOKS: Files = files!("library/": "fill.c");
 const HEADERS: Files = files!("include/":
     "memloom.h", "memloom/policy.h", "memloom/codec.h", "memloom/context.h", "memloom/hooks.h",
@@ -121,7 +122,7 @@ pub fn write_library(
         Weaving::None => ([COMMON, ONLY_PLAIN].concat(), None),
         Weaving::Link(None) => ([COMMON, ONLY_PLAIN, ONLY_PLAIN_WITH_HOOKS].concat(), None),
         Weaving::Compiler(_, &Encoding { settings: Settings { layout, .. }, .. }, _)
-        | Weaving::Link(Some(layout)) => ([COMMON, TUNED].concat(), Some(layout)),
+        | Weaving::Link(Some(layout)) => ([COMMON, TUNED, ONLY_PROTECTED].concat(), Some(layout)),
     };
     let mut objects = compile(&files, directory, |_| {
         let mut clang = clang(cache, libraries)?;

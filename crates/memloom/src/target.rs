@@ -29,6 +29,10 @@ impl Target {
         let mut arguments: Vec<String> = fixed.map(|number| format!("-ffixed-x{number}")).collect();
         if let Some(architecture) = Architecture::of(invocation)? {
             let Architecture { target, march, mabi, .. } = &architecture;
+            anyhow::ensure!(
+                !(invocation.saves_through_library && mabi.ends_with('e')),
+                "-msave-restore does not work with {mabi}: clang and libgcc disagree on the size of a frame there"
+            );
             arguments.extend([
                 format!("--target={target}"),
                 format!("-march={march}"),

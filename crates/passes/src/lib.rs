@@ -52,7 +52,7 @@ pub static PLUGIN: Plugin = Plugin {
         MachinePass {
             name: "memloom: after register allocation",
             position: Position::AfterRegisterAllocation,
-            run: |function| planned(function, |function, _| encoding::headroom::release(function)),
+            run: |function| planned(function, |function, _| encoding::after_allocation(function)),
         },
         MachinePass {
             name: "memloom: before emission",
@@ -89,8 +89,6 @@ fn before_optimisation(module: &mut Module) -> Result<(), String> {
     };
     if plan.encoding.is_some() {
         encoding::prepare::run(module);
-    } else if plan.is_tuned {
-        encoding::prepare::forbid_speculation(module);
     }
     windows::before_optimisation(module, plan)?;
     tags::before_optimisation(module, plan)?;

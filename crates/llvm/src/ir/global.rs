@@ -61,6 +61,16 @@ impl<'a> Symbol<'a> {
         unsafe { c::LLVMSetValueName2(self.0.0, name.as_ptr().cast(), name.len()) }
     }
 
+    /// The section that its definition names.
+    pub fn section(self) -> Option<String> {
+        // SAFETY: this is a live symbol, and the name is null or copied at once.
+        let name = unsafe {
+            let name = c::LLVMGetSection(self.0.0);
+            (!name.is_null()).then(|| CStr::from_ptr(name).to_string_lossy().into_owned())
+        };
+        name.filter(|name| !name.is_empty())
+    }
+
     /// Whether another file must define it.
     pub fn is_declaration(self) -> bool {
         // SAFETY: the symbol is alive.
@@ -169,12 +179,7 @@ impl<'a> Global<'a> {
 
     /// The section that it asks for, if any.
     pub fn section(self) -> Option<String> {
-        // SAFETY: this is a live global variable, and the name is null or copied at once.
-        let name = unsafe {
-            let name = c::LLVMGetSection(self.raw());
-            (!name.is_null()).then(|| CStr::from_ptr(name).to_string_lossy().into_owned())
-        };
-        name.filter(|name| !name.is_empty())
+        self.symbol().section()
     }
 
     /// A common symbol has no section, so it becomes a weak one, which links alike.

@@ -149,11 +149,14 @@ __attribute__((noinline)) static intptr_t jump_distance(uint32_t jump) {
   return 0;
 }
 
+static bool is_ebreak(uint32_t instruction) { return instruction == 0x00100073 || instruction == 0x9002; }
+
 /* An assembler makes a `beq` and a jump of a `bne` that does not reach. */
 static uintptr_t behind_check(uintptr_t pc) {
   enum { BRANCH = 0x63 };
-  while (field(fetch(pc), 0, 7) != BRANCH)
-    pc = behind(pc);
+  for (uint32_t instruction; field(instruction = fetch(pc), 0, 7) != BRANCH; pc = behind(pc))
+    if (is_ebreak(instruction))
+      __memloom_die("memloom: a software breakpoint hides a load whose check failed; use hbreak\n", 1);
   return field(fetch(pc), 12, 1) ? pc + 4 : behind(pc + 4);
 }
 
@@ -164,13 +167,13 @@ static bool is_within(uintptr_t pc, const uintptr_t bounds[2]) { return pc >= bo
 
 /* What follows the call is the instruction, or a jump to a load whose check has failed. */
 void __memloom_perform(void) {
-  enum { AMO = 0x2f, EBREAK = 0x00100073, COMPRESSED_EBREAK = 0x9002 };
+  enum { AMO = 0x2f };
   uintptr_t pc = __memloom_frame.pc & ~1ul, next = behind(pc);
   uint32_t word = fetch(pc);
   x[0] = 0;
   if (field(word, 0, 7) == AMO) {
     x[field(word, 7, 5)] = atomic(word >> 27, x[field(word, 15, 5)], 1u << field(word, 12, 2), x[field(word, 20, 5)]);
-  } else if (word == EBREAK || word == COMPRESSED_EBREAK) {
+  } else if (is_ebreak(word)) {
     x[A0] = __memloom_serve(x[A0], x[A1]);
   } else {
     uintptr_t load = pc + jump_distance(word);

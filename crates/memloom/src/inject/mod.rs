@@ -36,7 +36,8 @@ pub fn run(options: &Options) -> Result<u8> {
         });
     }
     // A name that cannot be written should not cost a campaign.
-    let page = options.html.as_deref().map(page::Draft::new).transpose()?;
+    let report = |path| crate::output::Output::create(Some(path), &options.programs, "an input");
+    options.html.as_deref().map(report).transpose()?;
     let mut journals = None;
     let results = if options.merge {
         Results::merge(
@@ -49,7 +50,10 @@ pub fn run(options: &Options) -> Result<u8> {
         }
         Results::new(all)
     };
-    page.map(|page| page.finish(&results)).transpose()?;
+    if let Some(mut report) = options.html.as_deref().map(report).transpose()? {
+        report.write_all(page::page(&results).as_bytes())?;
+        report.finish()?;
+    }
     let text = match options {
         Options { json: true, .. } => serde_json::to_string_pretty(&results)? + "\n",
         Options { csv: true, .. } => text::csv(&results)?,

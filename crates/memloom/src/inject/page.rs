@@ -2,51 +2,13 @@
 
 use super::chart::{Point, chart};
 use super::text::{estimate, lists, method, number};
-use anyhow::{Context, Result};
 use html_escape::encode_text;
 use memloom_inject::{Build, Campaign, Outcome, Results};
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use tempfile::NamedTempFile;
 
 const ROWS_SHOWN: usize = 15;
 const FAILURES: [Outcome; 3] = [Outcome::Crash, Outcome::Hang, Outcome::Silent];
-
-/// A report that takes its name only when it is whole.
-pub struct Draft<'a> {
-    path: &'a Path,
-}
-
-impl<'a> Draft<'a> {
-    pub fn new(path: &'a Path) -> Result<Self> {
-        let draft = Self { path };
-        draft.file().with_context(|| draft.failure()).map(|_| draft)
-    }
-
-    fn failure(&self) -> String {
-        format!("cannot write {}", self.path.display())
-    }
-
-    fn file(&self) -> std::io::Result<NamedTempFile> {
-        let path = std::path::absolute(self.path)?;
-        if path.is_dir() {
-            return Err(std::io::ErrorKind::IsADirectory.into());
-        }
-        // The user's mask still applies.
-        let permissions = Permissions::from_mode(0o666);
-        tempfile::Builder::new().permissions(permissions).tempfile_in(path.with_file_name(""))
-    }
-
-    pub fn finish(self, results: &Results) -> Result<()> {
-        let written = self.file().and_then(|file| {
-            std::fs::write(&file, page(results))?;
-            Ok(file.persist(self.path)?)
-        });
-        written.map(drop).with_context(|| self.failure())
-    }
-}
 
 /// A campaign, with the number of its build.
 type Column<'a> = (usize, &'a Campaign);
@@ -74,7 +36,7 @@ fn count(campaign: &Campaign, faults: u64, below: &str) -> String {
     format!("<td class=\"{class}\" title=\"{faults}\">{text}<small>{below}</small></td>")
 }
 
-fn page(results: &Results) -> String {
+pub fn page(results: &Results) -> String {
     let mut builds: Vec<&Build> = Vec::new();
     let mut columns: Vec<Column> = Vec::new();
     for campaign in &results.campaigns {

@@ -3,13 +3,13 @@
 mod grouping;
 mod input;
 mod options;
-mod output;
 mod page;
 mod print;
 mod sources;
 mod summary;
 mod tables;
 
+use crate::output::Output;
 use anyhow::{Result, bail};
 use input::Trace;
 use memloom_plan::Policy;
@@ -17,14 +17,13 @@ use memloom_trace::export::{self, Csv};
 use memloom_trace::picture::Picture;
 pub use options::Options;
 use options::{Command, Format};
-use output::Output;
 use std::io::Write;
 use summary::Summariser;
 
 pub fn run(Options { command }: &Options) -> Result<u8> {
     let (input, path) = command.files();
     let mut trace = Trace::open(input)?;
-    let mut out = Output::create(path, &input.trace)?;
+    let mut out = Output::create(path, std::slice::from_ref(&input.trace), "the trace")?;
     if !matches!(command, Command::Summary { .. }) && out.may_reach_terminal() {
         trace.hide_progress();
     }

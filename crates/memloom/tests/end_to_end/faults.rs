@@ -103,7 +103,7 @@ impl<'a> Victim<'a> {
 }
 
 fn a_shared_routine_names_its_caller(sandbox: &Sandbox) -> Result<()> {
-    in_data(&Victim::build(sandbox, "-O2 --policy=duplicate --weave=shared")?)
+    in_data(&Victim::build(sandbox, "-O2 --policy=duplicate --weave=shared -Wl,--icf=all")?)
 }
 
 fn in_data(victim: &Victim) -> Result<()> {

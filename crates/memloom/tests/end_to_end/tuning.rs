@@ -10,6 +10,8 @@ pub fn trials() -> Vec<Trial> {
         loops_are_unrolled_unless_the_user_wants_otherwise,
         a_tuned_build_has_the_same_loops_and_results_without_a_codec,
         shared_routines_save_room_and_link_with_inline_code,
+        a_path_without_calls_saves_no_register,
+        a_function_with_a_section_calls_no_routine,
         weave_refuses_what_it_cannot_do,
     ]
 }
@@ -58,6 +60,27 @@ fn shared_routines_save_room_and_link_with_inline_code(sandbox: &Sandbox) -> Res
     }
     let each_follows_its_step = sizes[1][0] < sizes[0][0] && sizes[0][1] < sizes[1][1];
     ensure!(each_follows_its_step, "the program's function and the library's take {sizes:?}");
+    Ok(())
+}
+
+fn assembly(sandbox: &Sandbox, flags: &str, source: &str) -> Result<String> {
+    let compiler = sandbox.tool(&format!("cc -O2 --policy=duplicate {flags} -S -o - -xc -"));
+    Ok(compiler.stdin(source).succeed()?.stdout)
+}
+
+fn a_path_without_calls_saves_no_register(sandbox: &Sandbox) -> Result<()> {
+    let text = assembly(sandbox, "", "void g(void); void f(int k) { if (k) g(), g(); }")?;
+    let [test, save] = ["\tbeqz\t", "\tsw\tra"].map(|instruction| text.find(instruction));
+    ensure!(test.is_some() && test < save, "{text}");
+    Ok(())
+}
+
+fn a_function_with_a_section_calls_no_routine(sandbox: &Sandbox) -> Result<()> {
+    for (attribute, calls) in [("", true), ("__attribute__((section(\".ram\")))", false)] {
+        let source = format!("{attribute} int f(int *p) {{ return *p; }}");
+        let text = assembly(sandbox, "--weave=shared", &source)?;
+        ensure!(text.contains("__memloom_shared_") == calls, "{text}");
+    }
     Ok(())
 }
 

@@ -72,7 +72,12 @@ NOINLINE void descend(int depth) {
   numbers[0]++;
 }
 
+NOINLINE int saves_only_its_link(int a, int b, int c, int d, int e, int f, int g, int h, int i) {
+  return abs(OPAQUE(&abs)(g + i));
+}
+
 int main(void) {
+  SHOW(OPAQUE(&saves_only_its_link)(1, 2, 3, 4, 5, 6, 700, 8, 9000));
   SHOW(spills(OPAQUE(5)));
   struct large large = {"twelve bytes", {[8] = -300}};
   SHOW(OPAQUE(&on_the_stack)(1, 2, 3, 4, 5, 6, 7, 0x123456789, -3, -4, 9.5, large) >> 4);

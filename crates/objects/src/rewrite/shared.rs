@@ -24,7 +24,7 @@ pub fn shared_routines(target: &RiscV, codec: &Codec<Op>, flags: u32) -> Result<
     let is_compressed = flags & elf::EF_RISCV_RVC.0 != 0;
     let add = |object: &mut Object, name: &str, data: Vec<u8>| {
         let size = data.len() as u32;
-        let kind = if size == 0 { elf::STT_NOTYPE } else { elf::STT_FUNC };
+        let kind = elf::STT_FUNC;
         let section = object.add_section(Section {
             flags: elf::SHF_ALLOC | elf::SHF_EXECINSTR,
             align: if is_compressed { 2 } else { 4 },
@@ -47,7 +47,15 @@ pub fn shared_routines(target: &RiscV, codec: &Codec<Op>, flags: u32) -> Result<
     let dead = scratch.iter().copied().collect::<RegisterSet>().0;
 
     let (mut records, mut routines) = (Writer::new(&mut object), Vec::new());
-    add(&mut object, symbols::SHARED_BOUNDS[0], Vec::new());
+    // A linker may fold equal sections, so each bound has code that nothing else has.
+    let bound = |object: &mut Object, index: usize| {
+        let mark = Instruction::new(Op::Addi, zero, zero, zero, 0x6d0 + index as i32);
+        let code = [mark, Instruction::new(Op::Unimp, zero, zero, zero, 0)];
+        let code =
+            code.iter().flat_map(|each| each.to_word(xlen).unwrap_or_default().to_le_bytes());
+        add(object, symbols::SHARED_BOUNDS[index], code.collect())
+    };
+    routines.push(bound(&mut object, 0));
     for &op in codec.operations() {
         for data in Register::all() {
             let (rd, rs2) = if op.format() == Format::Store { (zero, data) } else { (data, zero) };
@@ -62,7 +70,7 @@ pub fn shared_routines(target: &RiscV, codec: &Codec<Op>, flags: u32) -> Result<
             routines.push(section);
         }
     }
-    add(&mut object, symbols::SHARED_BOUNDS[1], Vec::new());
+    routines.push(bound(&mut object, 1));
 
     let options = Options {
         target,

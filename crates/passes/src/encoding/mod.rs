@@ -18,10 +18,19 @@ mod unrolling;
 use memloom_codec::Encoding;
 use memloom_llvm::machine::Function;
 
+pub fn after_allocation(function: &Function) -> Result<(), String> {
+    prepare::allow_late_prologue(function.ir());
+    headroom::release(function)
+}
+
 pub fn weave(function: &Function, encoding: &Encoding) -> Result<(), String> {
+    // A function with a section of its own may have to run while the routines' memory is out of reach.
+    let is_apart = encoding.codec.shares_routines && function.ir().symbol().section().is_some();
+    let inline = is_apart.then(|| encoding.codec.clone().sharing_routines(false));
+    let codec = inline.as_ref().unwrap_or(&encoding.codec);
     let names = names::Names::of(function)?;
     if let Some(described) = describe::describe(function, names, Some(encoding)) {
-        let woven = memloom_weaver::weave(&encoding.target, &described.code, &encoding.codec);
+        let woven = memloom_weaver::weave(&encoding.target, &described.code, codec);
         apply::apply(function, names, encoding, &described, &woven);
     }
     Ok(())

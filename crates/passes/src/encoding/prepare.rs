@@ -4,7 +4,8 @@
 use memloom_llvm::ir::{Function, Global, Module};
 use memloom_records::symbols;
 
-pub const FEATURES: &str = "target-features";
+const FEATURES: &str = "target-features";
+const NO_SPECULATION: &str = "sanitize_thread";
 const DW_TAG_ARRAY_TYPE: u32 = 0x01;
 const DW_TAG_TYPEDEF: u32 = 0x16;
 const DW_TAG_CONST_TYPE: u32 = 0x26;
@@ -37,9 +38,17 @@ pub fn add_features(function: Function, more: &str) {
 }
 
 /// The optimiser may add a load whose value goes unused. In an interrupt handler that could find a
-/// word half written, and raise a false alarm. This attribute stops it, and adds no code.
+/// word half written, and raise a false alarm. This attribute stops it, and adds no calls.
 pub fn forbid_speculation(module: &Module) {
-    module.functions().for_each(|function| function.add_attribute("sanitize_thread"));
+    module.functions().for_each(|function| function.add_attribute(NO_SPECULATION));
+}
+
+/// Once registers are allocated, the attribute would only keep the prologue from moving to the paths
+/// that need it. It stays where libgcc saves the registers, for that changes more than LLVM knows.
+pub fn allow_late_prologue(function: Function) {
+    if !function.text_attribute(FEATURES).is_some_and(|list| list.contains("+save-restore")) {
+        function.remove_attribute(NO_SPECULATION);
+    }
 }
 
 /// IR marks accesses as volatile, not objects. Only debug information has an object's C type.

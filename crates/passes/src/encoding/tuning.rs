@@ -2,7 +2,7 @@
 //!
 //! An encoded load is at least three instructions and a store two, and each new base takes one more.
 
-use super::prepare::{FEATURES, add_features};
+use super::prepare::add_features;
 use memloom_llvm::ir::{Function, Module};
 use memloom_plan::Plan;
 
@@ -23,11 +23,6 @@ pub fn run(module: &mut Module, plan: &Plan) -> Result<(), String> {
         // From that order, the outliner of -Oz can make code that LLVM's own verifier refuses.
         if !function.has_attribute("minsize") {
             add_features(function, SCHEDULE_FOR_REGISTERS);
-        }
-        // libgcc's prologues and epilogues know nothing of registers that have another purpose.
-        let reserves = function.text_attribute(FEATURES).is_some_and(|it| it.contains("+reserve-"));
-        if is_for_size && !reserves && !plan.has_features() {
-            add_features(function, "+save-restore");
         }
         if !is_for_size && !function.has_attribute("optsize") && !function.has_attribute("cold") {
             for_speed.push(function.value().name());

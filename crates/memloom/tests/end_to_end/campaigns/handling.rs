@@ -161,6 +161,7 @@ fn bad_requests_are_refused(sandbox: &Sandbox) -> Result<()> {
         ("tiny --replay skip:99999999", "does not fit this program: its times are"),
         ("tiny --from reset --replay flip:1:0x80000000:8", "it has no such bit"),
         ("tiny --html absent/page.html", "cannot write absent/page.html"),
+        ("tiny --html tiny", "cannot write tiny: it is an input itself"),
     ] {
         expect_error(sandbox, arguments, message)?;
     }

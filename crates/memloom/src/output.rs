@@ -16,8 +16,8 @@ pub struct Output {
 }
 
 impl Output {
-    /// Without a path it is the standard output.
-    pub fn create(path: Option<&Path>, trace: &Path) -> Result<Self> {
+    /// Without a path it is the standard output. It replaces none of the inputs, which are `what`.
+    pub fn create(path: Option<&Path>, inputs: &[PathBuf], what: &str) -> Result<Self> {
         let name = path.map_or("the standard output".into(), |path| path.display().to_string());
         let open = || -> Result<_> {
             let Some(path) = path else {
@@ -25,9 +25,11 @@ impl Output {
             };
             if let Ok(existing) = path.metadata() {
                 let identity = |file: &Metadata| (file.dev(), file.ino());
-                let is_trace =
-                    trace.metadata().is_ok_and(|it| identity(&it) == identity(&existing));
-                ensure!(!is_trace, "it is the trace itself");
+                let mut inputs = inputs.iter().filter_map(|input| input.metadata().ok());
+                ensure!(
+                    inputs.all(|it| identity(&it) != identity(&existing)),
+                    "it is {what} itself"
+                );
                 if !existing.is_file() {
                     return Ok((File::create(path)?, None));
                 }
