@@ -101,7 +101,7 @@ impl<T: Target> Layout<'_, T> {
                 // One jump over the stubs costs less than a longer branch at each check.
                 let is_stranded = ends_site
                     && would_exceed(T::SHORT_JUMP_REACH, 0)
-                    && would_exceed(T::BRANCH_REACH, to_gap);
+                    && to_gap / 4 * 3 > T::BRANCH_REACH - T::SHORT_JUMP_REACH;
                 let is_last = at == length && block + 1 == count && !waiting.is_empty();
                 let may_split = at == length || ends_site || self.is_between_own(block, at);
                 if is_last || at_gap && cannot_wait || is_stranded || is_overdue && may_split {
