@@ -39,8 +39,6 @@ pub(crate) struct MemoryMap {
     pub boot: Option<u32>,
     pub fault: Option<u32>,
     pub repair: Option<u32>,
-    /// The load that the runtime answers with zero.
-    pub peek: Range<u32>,
     pub spill: Option<u32>,
     /// The routine that performs an access, by its link register.
     pub perform: [Option<u32>; 32],
@@ -77,7 +75,6 @@ impl MemoryMap {
             window(symbols::CONSTANTS_START, symbols::CONSTANTS_END, symbols::CONSTANTS_END)?;
         let plain = required(symbols::PLAIN_START)?..required(symbols::PLAIN_END)?;
         let source = required(symbols::PLAIN_SOURCE)?;
-        let [peek_start, peek_end] = symbols::PEEK_BOUNDS.map(|name| optional(name).unwrap_or(0));
         let map = Self {
             xlen,
             layout,
@@ -93,7 +90,6 @@ impl MemoryMap {
             boot: optional(symbols::BOOT),
             fault: optional(symbols::FAULT),
             repair: optional(symbols::REPAIR),
-            peek: peek_start..peek_end,
             spill: optional(symbols::SPILL),
             perform: std::array::from_fn(|link| {
                 optional(&format!("{}{link}", symbols::PERFORM_PREFIX))

@@ -258,9 +258,7 @@ pub(crate) fn check_routines(
     // What a conditional store does depends on what came before.
     let operations = operations.iter().filter(|op| !matches!(op, Op::ScW | Op::ScD));
     let mut forms = FxHashSet::default();
-    let repeats = (code.repeats.iter()).filter(|(_, repeat)| {
-        !map.peek.contains(&(repeat.resume - 1)) && forms.insert(repeat.form)
-    });
+    let repeats = code.repeats.iter().filter(|(_, repeat)| forms.insert(repeat.form));
     let repeats = repeats.map(|(&line, repeat)| (repeat.load.op, Some(line)));
     for (op, line) in operations.map(|&op| (op, None)).chain(repeats) {
         // A repeat differs only in how the runtime finds the load.

@@ -130,10 +130,8 @@ pub fn write_library(
         // Backtraces lead through `memcpy` and its like.
         clang.arg("-fforce-dwarf-frame");
         clang.args(layout.into_iter().flat_map(definitions));
-        // A hook's own accesses would come between any two labels.
-        clang.args(matches!(weaving, Weaving::Link(_)).then_some("-D__ML_OBSERVED"));
         if let Weaving::Compiler(task, encoding, _) = weaving {
-            clang.args(encoding.is_bytewise.then_some("-D__ML_BYTEWISE"));
+            clang.args((!encoding.is_bytewise).then_some("-D__ML_WHOLE_WORDS"));
             tools::load_plugin(&mut clang, task)?;
         }
         Ok(clang)

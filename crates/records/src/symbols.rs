@@ -52,9 +52,6 @@ pub const PERFORM_PREFIX: &str = "__memloom_perform_x";
 pub const SHARED_PREFIX: &str = "__memloom_shared_";
 /// The bounds of those routines.
 pub const SHARED_BOUNDS: [&str; 2] = ["__memloom_routines_start", "__memloom_routines_end"];
-/// The bounds of the one load that the runtime answers with zero: the one with which `strlen` looks
-/// at a whole word, and which it follows with a load of each byte unless the word has no zero.
-pub const PEEK_BOUNDS: [&str; 2] = ["__memloom_peek_start", "__memloom_peek_end"];
 /// [`SPILL_BYTES`] of plain memory for registers that woven code borrows.
 pub const SPILL: &str = "__memloom_spill";
 pub const SPILL_BYTES: u32 = 192;

@@ -76,10 +76,9 @@ impl Elf {
         let named = self.symbols.iter().filter(|(name, _)| !name.starts_with(['$', '.']));
         let before =
             named.filter(|(name, addresses)| !name.is_empty() && addresses.start <= address);
-        let holders = before.clone().filter(|(_, addresses)| address < addresses.end);
         let nearest = before.max_by_key(|(_, addresses)| (addresses.start, addresses.end));
-        let found = (holders.max_by_key(|(_, addresses)| (addresses.start, addresses.end)))
-            .or(nearest.filter(|(_, addresses)| addresses.is_empty()));
+        let found =
+            nearest.filter(|(_, addresses)| addresses.is_empty() || address < addresses.end);
         found.map(|(name, _)| name.as_str())
     }
 

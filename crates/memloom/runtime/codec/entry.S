@@ -46,12 +46,10 @@ __memloom_stack_top:
   .globl __memloom_handler
 __memloom_handler:
   .dc.a ml_on_fault
-  .irp name, __memloom_routines, __memloom_peek
-  .weak \name\()_start, \name\()_end
-  .globl \name
-\name:
-  .dc.a \name\()_start, \name\()_end
-  .endr
+  .weak __memloom_routines_start, __memloom_routines_end
+  .globl __memloom_routines
+__memloom_routines:
+  .dc.a __memloom_routines_start, __memloom_routines_end
 .Lprogram_entry:
   .dc.a __memloom_program_entry
 

@@ -160,11 +160,6 @@ static uintptr_t behind_check(uintptr_t pc) {
   return field(fetch(pc), 12, 1) ? pc + 4 : behind(pc + 4);
 }
 
-/* The bounds of the shared routines, and of the load with which strlen looks ahead. */
-extern const uintptr_t __memloom_routines[2], __memloom_peek[2];
-
-static bool is_within(uintptr_t pc, const uintptr_t bounds[2]) { return pc >= bounds[0] && pc < bounds[1]; }
-
 /* What follows the call is the instruction, or a jump to a load whose check has failed. */
 void __memloom_perform(void) {
   enum { AMO = 0x2f };
@@ -186,10 +181,7 @@ void __memloom_perform(void) {
         address = x[second.base] + second.offset - x[GP];
       }
     }
-    if (is_within(__memloom_access_pc(), __memloom_peek))
-      x[access.data] = 0;
-    else
-      perform_access(&access, address);
+    perform_access(&access, address);
   }
   __memloom_frame.pc += next - pc;
 }
@@ -197,8 +189,9 @@ void __memloom_perform(void) {
 /* In a stub, a jump leads to the load that is repeated, or follows the access and leads to the end
    of the check that failed. In a shared routine, the access is the call. */
 uintptr_t __memloom_access_pc(void) {
+  extern const uintptr_t __memloom_routines[2];
   uintptr_t pc = __memloom_frame.pc & ~1ul, next = behind(pc);
-  if (is_within(pc, __memloom_routines))
+  if (pc >= __memloom_routines[0] && pc < __memloom_routines[1])
     return x[T0] - 4;
   intptr_t back = jump_distance(fetch(next));
   if (back == 0 || jump_distance(fetch(pc)))

@@ -29,37 +29,20 @@ REPLACEABLE void *memset(void *start, int value, size_t length) {
 /* picolibc's versions of the rest read whole words, past the end of a string. In an interrupt
    handler, that could find a neighbouring byte half written, and raise a false alarm. */
 
-/* Under a whole-word codec a store to a neighbour changes both cells throughout, so no interrupt
-   may come between the two loads. */
-#ifdef __ML_BYTEWISE
-typedef const word peeked;
-#else
-typedef const volatile word peeked;
-#endif
-
-/* If the check of this one load fails, the runtime gives zero in place of a verdict. */
-__attribute__((unused)) static inline word peek(peeked *at) {
-  __asm__ volatile(".globl __memloom_peek_start\n__memloom_peek_start:" : "+r"(at) : : "memory");
-  word value = *at;
-  __asm__ volatile(".globl __memloom_peek_end\n__memloom_peek_end:" : "+r"(value) : : "memory");
-  return value;
-}
-
-/* It skips words that have no zero. The bytes of the others are read, and checked, one by one. */
 REPLACEABLE size_t strlen(const char *text) {
   const char *end = text;
-#ifndef __ML_OBSERVED
+#ifdef __ML_WHOLE_WORDS
+  /* Here no byte is ever half written, and the load of one checks all of its word anyway. A volatile
+     load lets no interrupt change a neighbour between the two cells. */
   AS_WRITTEN for (; (uintptr_t)end % sizeof(word); end++)
     if (!*end)
       return (size_t)(end - text);
-  const word ones = UINTPTR_MAX / 255, *next = (const word *)end;
-  word value;
-  AS_WRITTEN do
-    value = peek(next++);
-  while (!((value - ones) & ~value & ones << 7));
-  end = (const char *)(next - 1);
+  const word ones = UINTPTR_MAX / 255;
+  for (word value; value = *(const volatile word *)end, !((value - ones) & ~value & ones << 7);)
+    end += sizeof(word);
+  AS_WRITTEN
 #endif
-  AS_WRITTEN while (*end)
+  while (*end)
     end++;
   return (size_t)(end - text);
 }

@@ -176,16 +176,12 @@ fn no_flip_in_protected_memory_survives(sandbox: &Sandbox) -> Result<()> {
         DETECTING.into_iter().chain(["correct"]).zip(["split", "interleaved"].iter().cycle())
     {
         let found = flips(
-            &format!("--policy={policy} --layout={layout} subjects/bytewise_strlen.c"),
+            &format!("--policy={policy} --layout={layout}"),
             "--exhaustive --memory protected",
         )?;
         let good = if policy == "correct" { "repaired" } else { "detected" };
         ensure!(found["live"] == count(&found, good) && count(&found, good) > 0, "{found}");
     }
-    // The library's also reads the bytes behind a string's end, where a flip rightly has no effect.
-    let found = flips("--policy=duplicate", "--exhaustive --memory protected")?;
-    let failures = ["crash", "hang", "silent"].map(|outcome| count(&found, outcome));
-    ensure!(failures == [0; 3] && count(&found, "detected") > 0, "{found}");
     Ok(())
 }
 
