@@ -294,7 +294,7 @@ impl<'a> Bench<'a> {
             let (machine, program) = (&self.faulty.machine, self.golden.program);
             let (pc, time) = (machine.hart().pc, machine.time());
             self.advance(time + 1)?;
-            if homecoming.is_complete(program.is_runtime(pc), pc, self.faulty.machine.hart().pc) {
+            if homecoming.is_complete(program, pc, self.faulty.machine.hart().pc) {
                 break;
             }
         }
@@ -357,7 +357,7 @@ impl<'a> Bench<'a> {
 }
 
 /// Tells when a run that is in the runtime is back on the program's usual path: behind the jump
-/// that ends the out-of-line code.
+/// that ends the out-of-line code, or at once if the runtime returns to the end of an access.
 #[derive(Default)]
 pub(crate) struct Homecoming {
     steps_outside: u64,
@@ -365,7 +365,12 @@ pub(crate) struct Homecoming {
 
 impl Homecoming {
     /// Sees each step, from `pc` to `next`.
-    pub fn is_complete(&mut self, is_in_runtime: bool, pc: u32, next: u32) -> bool {
+    pub fn is_complete(&mut self, program: &crate::Program, pc: u32, next: u32) -> bool {
+        let is_in_runtime = program.is_runtime(pc);
+        if is_in_runtime && !program.is_runtime(next) {
+            self.steps_outside = 0;
+            return program.site(next.wrapping_sub(1)).is_some_and(|site| site.end == next);
+        }
         self.steps_outside = if is_in_runtime { 0 } else { self.steps_outside + 1 };
         let has_jumped = !matches!(next.wrapping_sub(pc), 2 | 4);
         !is_in_runtime && has_jumped || self.steps_outside == STUB_LENGTH

@@ -196,7 +196,7 @@ fn pursue<const WORD: u8>(
         let pc = path.pc;
         outcome = if Some(pc) == repair_routine { Outcome::Repaired } else { outcome };
         path.step(common).filter(|()| path.steps < REPAIR_ALLOWANCE)?;
-        if homecoming.is_complete(program.is_runtime(pc), pc, path.pc) {
+        if homecoming.is_complete(program, pc, path.pc) {
             return (!program.is_runtime(path.pc)).then_some(outcome);
         }
     }
