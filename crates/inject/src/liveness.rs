@@ -11,10 +11,10 @@ use crate::experiment::ACCESS_LENGTH;
 use crate::golden::Run;
 use crate::{Golden, Program, Table};
 use memloom_records::Claim;
+use memloom_records::symbols::FRAME;
 use memloom_riscv::{Format, Instruction, Op, Register, Xlen};
 use memloom_sim::{RAM_START, Step, arithmetic};
 
-const FRAME: &str = "__memloom_frame";
 /// The part of the window that is asked about, and the part that only looks ahead.
 const NEAR: u64 = 1 << 15;
 const FAR: u64 = 1 << 12;

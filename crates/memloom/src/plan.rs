@@ -71,7 +71,6 @@ impl Prepared {
         let names: Vec<String> = policies.iter().map(|(source, _)| source.name.clone()).collect();
         let others = policies.into_iter().map(|(_, policy)| policy);
         plan.policies = others.filter(Policy::has_more_than_codec).collect();
-        crate::trace::check_one_recorder(&plan.policies)?;
         let mut additions = invocation.features.plan(&mut plan)?;
         if codec.is_some() {
             // The audit learns the layout from a stamp, which only what the plugin compiles has.

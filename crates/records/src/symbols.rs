@@ -47,6 +47,8 @@ pub const REPAIR: &str = "__memloom_repair";
 /// the next `bne`, or behind the `beq` and the jump that an assembler has made of that. If the load
 /// has overwritten its base, the address is that of the load behind it, less D.
 pub const PERFORM_PREFIX: &str = "__memloom_perform_x";
+/// Where such a routine keeps its caller's registers.
+pub const FRAME: &str = "__memloom_frame";
 /// With a mnemonic and a register's number appended, the shared routine that loads or stores that
 /// register at the address in `t1`. Its link is `t0`, and it may change `t3` to `t6`, or on RV32E `t2`.
 pub const SHARED_PREFIX: &str = "__memloom_shared_";

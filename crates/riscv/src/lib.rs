@@ -8,6 +8,7 @@
 
 #![forbid(unsafe_code)]
 
+mod attributes;
 mod compressed;
 pub mod custom;
 mod display;
@@ -20,6 +21,7 @@ mod table;
 pub mod target;
 mod zcmp;
 
+pub use attributes::architecture_attribute;
 pub use compressed::compress;
 pub use format::Format;
 pub use instruction::{Instruction, SEMIHOSTING_CALL, decode};

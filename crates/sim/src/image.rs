@@ -1,6 +1,6 @@
 //! What a loader takes from an ELF file.
 
-use memloom_riscv::{Isa, Xlen};
+use memloom_riscv::{Isa, Xlen, architecture_attribute};
 use object::elf::{EM_RISCV, ET_EXEC, FileHeader32, FileHeader64, PT_LOAD, SHT_RISCV_ATTRIBUTES};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{FileKind, LittleEndian};
@@ -29,21 +29,10 @@ pub fn architecture(elf: &[u8]) -> Option<&str> {
 }
 
 fn architecture_in<Header: FileHeader<Endian = LittleEndian>>(elf: &[u8]) -> Option<&str> {
-    const TAG_ARCHITECTURE: u64 = 5;
     let sections = Header::parse(elf).ok()?.section_headers(LittleEndian, elf).ok()?;
     let section =
         sections.iter().find(|each| each.sh_type(LittleEndian) == SHT_RISCV_ATTRIBUTES)?;
-    let vendors = section.attributes(LittleEndian, elf).ok()?.subsections().ok()?;
-    let vendor = vendors.map_while(Result::ok).find(|each| each.vendor() == b"riscv")?;
-    let mut attributes = vendor.subsubsections().next().ok()??.attributes();
-    loop {
-        match attributes.read_tag().ok()?? {
-            TAG_ARCHITECTURE => return str::from_utf8(attributes.read_string().ok()?).ok(),
-            // An odd tag has a string, and an even one a number.
-            tag if tag % 2 == 1 => attributes.read_string().map(drop).ok()?,
-            _ => attributes.read_integer().map(drop).ok()?,
-        }
-    }
+    architecture_attribute(section.data(LittleEndian, elf).ok()?)
 }
 
 pub(crate) struct Image<'a> {

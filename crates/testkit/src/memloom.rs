@@ -37,7 +37,11 @@ impl Memloom {
 
     /// `memloom` without arguments.
     pub fn command(&self) -> Tool {
-        let tool = Tool::new(&self.binary).env("MEMLOOM_CACHE_DIR", &self.cache);
+        self.in_environment(Tool::new(&self.binary))
+    }
+
+    fn in_environment(&self, tool: Tool) -> Tool {
+        let tool = tool.env("MEMLOOM_CACHE_DIR", &self.cache);
         self.variables.iter().fold(tool, |tool, (name, value)| tool.env(name, value))
     }
 
@@ -45,8 +49,7 @@ impl Memloom {
     pub fn shell(&self, script: &str) -> Tool {
         let mut path = self.binary.with_file_name("").into_os_string();
         path.extend([":".into(), std::env::var_os("PATH").unwrap_or_default()]);
-        let tool = Tool::new("sh").args(["-ec", script]).env("PATH", path);
-        tool.env("MEMLOOM_CACHE_DIR", &self.cache)
+        self.in_environment(Tool::new("sh").args(["-ec", script]).env("PATH", path))
     }
 
     pub fn cc(&self) -> Tool {

@@ -89,7 +89,11 @@ REPLACEABLE int memcmp(const void *left, const void *right, size_t length) {
       AS_WRITTEN for (last--; words != last && *words == read_word(&reader);)
         words++;
     } else {
-      for (const word *others = (const word *)b; words != last && *words == *others; others++)
+      const word *others = (const word *)b, *rows_end = words + ((last - words) & -4);
+      AS_WRITTEN while (words != rows_end && words[0] == others[0] && words[1] == others[1] &&
+                        words[2] == others[2] && words[3] == others[3])
+        words += 4, others += 4;
+      AS_WRITTEN for (; words != last && *words == *others; others++)
         words++;
     }
     b += (const byte *)words - a;

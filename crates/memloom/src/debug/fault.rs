@@ -5,10 +5,10 @@ use super::stack::{self, Frame};
 use super::variables;
 use crate::lines::SourceLines;
 use memloom_inject::Program;
+use memloom_records::symbols;
 use memloom_sim::Bus;
 
-/// Where the runtime keeps the registers of the code that called it, and what finds its access.
-const SAVED_REGISTERS: &str = "__memloom_frame";
+/// The runtime's function that finds its caller's access.
 const ACCESS_PC: &str = "__memloom_access_pc";
 const CALLS_SHOWN: usize = 8;
 
@@ -26,7 +26,7 @@ impl Fault {
     /// For a program that stands at the start of `ml_fault`.
     pub fn caught(program: &Program, view: &mut View, address: u32) -> Option<Self> {
         let mut fault = Self::reported(address, view.call(ACCESS_PC, &[])?[0] as u32);
-        let (saved, bytes) = (program.address(SAVED_REGISTERS)?, view.word_bytes);
+        let (saved, bytes) = (program.address(symbols::FRAME)?, view.word_bytes);
         for (number, register) in (0..).zip(&mut fault.frame.registers) {
             *register = view.load(saved.wrapping_add(number * bytes), bytes as u8);
         }

@@ -39,6 +39,7 @@ impl Feature for Options {
     }
 
     fn plan(&self, plan: &mut Plan, additions: &mut Additions) -> Result<()> {
+        check_one_recorder(&plan.policies)?;
         let mut watchers = Vec::new();
         for policy in &plan.policies {
             let [on_load, on_store] = ["ml_on_load", "ml_on_store"].map(|name| policy.entry(name));
@@ -59,6 +60,16 @@ impl Feature for Options {
         plan.hooks = Some(Hooks { level: self.level, watchers });
         Ok(())
     }
+}
+
+/// Two recorders would write one file.
+fn check_one_recorder(policies: &[Policy]) -> Result<()> {
+    let mut recorders = policies.iter().filter(|policy| policy.defines("__memloom_trace_switch"));
+    if let (Some(first), Some(second)) = (recorders.next(), recorders.next()) {
+        let (first, second) = (&first.name, &second.name);
+        bail!("the policies {first} and {second} cannot be combined: a program has one trace");
+    }
+    Ok(())
 }
 
 fn declared(policy: &Policy, kind: &str) -> Result<Vec<Condition>> {

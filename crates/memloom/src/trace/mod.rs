@@ -12,7 +12,6 @@ mod tables;
 use crate::output::Output;
 use anyhow::{Result, bail};
 use input::Trace;
-use memloom_plan::Policy;
 use memloom_trace::export::{self, Csv};
 use memloom_trace::picture::Picture;
 pub use options::Options;
@@ -74,14 +73,4 @@ pub fn run(Options { command }: &Options) -> Result<u8> {
     out.finish()?;
     trace.warn();
     Ok(0)
-}
-
-/// Two recorders would write one file.
-pub fn check_one_recorder(policies: &[Policy]) -> Result<()> {
-    let mut recorders = policies.iter().filter(|policy| policy.defines("__memloom_trace_switch"));
-    if let (Some(first), Some(second)) = (recorders.next(), recorders.next()) {
-        let (first, second) = (&first.name, &second.name);
-        bail!("the policies {first} and {second} cannot be combined: a program has one trace");
-    }
-    Ok(())
 }

@@ -6,10 +6,8 @@
 mod read;
 mod write;
 
-use memloom_riscv::{Isa, Xlen};
-use object::LittleEndian;
+use memloom_riscv::{Isa, Xlen, architecture_attribute};
 use object::elf::{self, RelocationType, SectionFlags, SectionType, SymbolBind, SymbolType};
-use object::read::elf::AttributesSection;
 
 pub(crate) use read::{Header32, Header64, class_of, defined_symbols};
 
@@ -101,26 +99,9 @@ impl Object {
 
     /// `Tag_RISCV_arch`, such as `rv32i2p1_m2p0`.
     pub fn architecture(&self) -> Option<String> {
-        const TAG_RISCV_ARCH: u64 = 5;
         let section =
             self.sections.iter().find(|section| section.kind == elf::SHT_RISCV_ATTRIBUTES)?;
-        let vendors = AttributesSection::<Header32>::new(LittleEndian, &section.data).ok()?;
-        let mut vendors = vendors.subsections().ok()?.map_while(Result::ok);
-        let riscv = vendors.find(|vendor| vendor.vendor() == b"riscv")?;
-        let mut scopes = riscv.subsubsections().map_while(Result::ok);
-        let mut attributes = scopes.find(|scope| scope.tag() == elf::Tag_File)?.attributes();
-        loop {
-            // The psABI gives odd tags a string, and even ones an integer.
-            let tag = attributes.read_tag().ok()??;
-            if tag % 2 == 0 {
-                attributes.read_integer().ok()?;
-                continue;
-            }
-            let text = attributes.read_string().ok()?;
-            if tag == TAG_RISCV_ARCH {
-                return String::from_utf8(text.to_vec()).ok();
-            }
-        }
+        architecture_attribute(&section.data).map(str::to_owned)
     }
 }
 
