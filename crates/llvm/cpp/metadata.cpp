@@ -57,7 +57,13 @@ void ml_metadata_write(Instruction *instruction, Text kind, const Datum *data, s
 }
 
 void ml_metadata_bearers(BasicBlock *const *blocks, size_t count, Text kind, void *sink, Sink<Value *> add) {
-  unsigned number = count ? blocks[0]->getContext().getMDKindID(kind.ref()) : 0;
+  // To ask for a kind's number would register it. One that is not registered has no bearers.
+  SmallVector<StringRef, 64> kinds;
+  if (count)
+    blocks[0]->getContext().getMDKindNames(kinds);
+  unsigned number = find(kinds, kind.ref()) - kinds.begin();
+  if (number == kinds.size())
+    return;
   for (BasicBlock *block : ArrayRef(blocks, count))
     for (Instruction &instruction : *block)
       if (instruction.hasMetadata(number))

@@ -214,5 +214,7 @@ fn ask_for_types(wanted: DebugInformation) -> Vec<&'static str> {
         DebugInformation::LineTables => Task::KEEP_ONLY_LINE_TABLES,
         DebugInformation::Full => return Vec::new(),
     };
-    vec!["-debug-info-kind=constructor", "-dwarf-debug-flags", afterwards]
+    // No variable's location is kept, so tracking assignments would only cost time.
+    let untracked = "-fexperimental-assignment-tracking=disabled";
+    vec!["-debug-info-kind=constructor", untracked, "-dwarf-debug-flags", afterwards]
 }

@@ -118,51 +118,61 @@ __memloom_routines:
   end __memloom_perform_x\n
   .endr
 
+/* Based on sp, for the compressed forms. */
   .macro each_register op
-  .irp n, 2,4,FROM_X5
-  \op x\n, WORD * \n(gp)
+  mv sp, gp
+  .irp n, 4,FROM_X5
+  \op x\n, WORD * \n(sp)
   .endr
   .endm
 
   function __memloom_perform_saving
+  STORE sp, 2 * WORD(gp)
   each_register STORE
   mv s0, ra
   mv s1, gp
   lui gp, %hi(__memloom_distance)
-  STORE gp, 3 * WORD(s1)
+  STORE gp, 3 * WORD(sp)
   lla sp, __memloom_stack_top
   call __memloom_perform
   mv ra, s0
   mv gp, s1
   each_register LOAD
+  LOAD sp, 2 * WORD(sp)
   ret
   end __memloom_perform_saving
 
-/* Each row of a table is eight bytes: the access for one register, and a return. They are here on
+/* Each row of a table is the access for one register, in four bytes, and a return. They are here on
    every variant, since a program can use floating point while its libraries do not. */
   .macro float_rows op
   .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
+  .option push
+  .option arch, +d
+  .option norvc
   \op f\n, 0(a1)
+  .option pop
   ret
   .endr
   .endm
 
   .macro float_function name, single, double
   function \name
-  .option push
-  .option arch, +d
-  .option norvc
   andi a2, a2, 8
   slli a2, a2, 2
   add a0, a0, a2
-  slli a0, a0, 3
+  slli a0, a0, 2
+#ifdef __riscv_zca
+  srli a2, a0, 1
+  add a0, a0, a2
+#else
+  add a0, a0, a0
+#endif
   lla a2, 1f
   add a0, a0, a2
   jr a0
 1:
   float_rows \single
   float_rows \double
-  .option pop
   end \name
   .endm
 

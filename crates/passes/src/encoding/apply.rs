@@ -30,7 +30,10 @@ pub fn apply<'a>(
     woven: &Woven<Op>,
 ) {
     let Some(&(mut last)) = described.blocks.first() else { return };
-    let recorder = Recorder::new(function, names, last, woven.label_count);
+    let mut recorder = Recorder::new(function, names, last, woven.label_count);
+    for pieces in woven.blocks.iter().flat_map(|block| [&block.body, &block.island]) {
+        recorder.merge_neighbours(pieces);
+    }
     let mut writer = Writer { names, described, recorder };
     for ((&block, facts), new) in
         described.blocks.iter().zip(&described.code.blocks).zip(&woven.blocks)

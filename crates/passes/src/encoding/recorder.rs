@@ -4,7 +4,7 @@ use super::names::Names;
 use crate::directives;
 use memloom_llvm::machine::{Block, Function, Instruction, NewOperand};
 use memloom_records::{Claim, Origin, SITES_SECTION};
-use memloom_weaver::{Label, RegisterSet};
+use memloom_weaver::{Label, Piece, RegisterSet};
 
 /// Where the next instruction goes: before another, or at the block's end.
 pub type Cursor<'a> = (Block<'a>, Option<Instruction<'a>>);
@@ -13,6 +13,8 @@ pub struct Recorder<'a> {
     function: &'a Function,
     names: &'a Names,
     label_count: u32,
+    /// For each of the caller's labels, the one whose symbol it has.
+    symbols: Vec<Label>,
     records: String,
     start: Label,
 }
@@ -27,17 +29,34 @@ impl<'a> Recorder<'a> {
     ) -> Self {
         function.stop_verifying();
         let (records, start) = (String::new(), Label(label_count));
-        let mut recorder = Self { function, names, label_count, records, start };
+        let symbols = (0..label_count).map(Label).collect();
+        let mut recorder = Self { function, names, label_count, symbols, records, start };
         recorder.new_label((first, first.instructions().first().copied()));
         recorder
     }
 
+    /// A third of all labels directly follow another, and symbols cost assembler and linker much time.
+    /// This must come before any use of the piece's labels.
+    pub fn merge_neighbours<Op>(&mut self, pieces: &[Piece<Op>]) {
+        for pair in pieces.windows(2) {
+            if let [Piece::Label(first), Piece::Label(second)] = pair {
+                self.symbols[second.0 as usize] = self.symbol(*first);
+            }
+        }
+    }
+
+    fn symbol(&self, label: Label) -> Label {
+        self.symbols.get(label.0 as usize).copied().unwrap_or(label)
+    }
+
     pub fn name(&self, label: Label) -> String {
-        format!(".Lml{}_{}", self.function.number(), label.0)
+        format!(".Lml{}_{}", self.function.number(), self.symbol(label).0)
     }
 
     pub fn bind(&self, (block, before): Cursor<'a>, label: Label) {
-        block.insert(before, self.names.label, &[NewOperand::Label(&self.name(label))], None);
+        if self.symbol(label) == label {
+            block.insert(before, self.names.label, &[NewOperand::Label(&self.name(label))], None);
+        }
     }
 
     pub fn new_label(&mut self, cursor: Cursor<'a>) -> Label {
