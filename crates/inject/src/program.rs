@@ -106,6 +106,12 @@ impl<'a> Program<'a> {
         });
     }
 
+    /// Whether it has a codec's runtime, known by its message, but not the symbols that come with it.
+    pub fn has_lost_its_cells(&self) -> bool {
+        const MESSAGE: &[u8] = b"memloom: memory fault at address";
+        self.cells.is_none() && self.elf.windows(MESSAGE.len()).any(|bytes| bytes == MESSAGE)
+    }
+
     pub fn address(&self, symbol: &str) -> Option<u32> {
         self.symbols.get(symbol).copied()
     }

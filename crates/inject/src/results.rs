@@ -254,6 +254,15 @@ impl Campaign {
         format!("{} ({}, {})", self.build.program, self.plan.model, self.plan.scope.name())
     }
 
+    /// Whether both are meant as parts of one campaign. Its shards may name the program differently.
+    fn belongs_with(&self, other: &Self) -> bool {
+        let subject = |it: &Self| (it.build.digest.clone(), it.plan.model, it.plan.scope);
+        let is_other_campaign = (self.shards == 1 || other.shards == 1) && self.plan != other.plan;
+        let is_twin = self.build.program != other.build.program
+            && !self.shards_done.is_disjoint(&other.shards_done);
+        subject(self) == subject(other) && !is_other_campaign && !is_twin
+    }
+
     fn absorb(&mut self, other: Self) -> Result<(), String> {
         if let Some(twice) = self.shards_done.intersection(&other.shards_done).next() {
             return Err(format!(
@@ -287,8 +296,7 @@ impl Results {
     pub fn merge(parts: impl IntoIterator<Item = Self>) -> Result<Self, Error> {
         let mut campaigns: Vec<Campaign> = Vec::new();
         for part in parts.into_iter().flat_map(|results| results.campaigns) {
-            let key = |it: &Campaign| (it.build.digest.clone(), it.plan.model, it.plan.scope);
-            match campaigns.iter_mut().find(|it| key(it) == key(&part)) {
+            match campaigns.iter_mut().find(|it| it.belongs_with(&part)) {
                 Some(campaign) => campaign.absorb(part).map_err(Error::Results)?,
                 None => campaigns.push(part),
             }

@@ -100,6 +100,7 @@ pub struct Invocation {
     pub mcpu: Option<String>,
     pub mabi: Option<String>,
     pub debug_information: DebugInformation,
+    pub embeds_bitcode: bool,
     pub allows_misaligned: bool,
     pub saves_through_library: bool,
     /// A bit for each register of `-ffixed-xN`.
@@ -220,6 +221,9 @@ impl Invocation {
             | "-print-libgcc-file-name"
             | "--print-libgcc-file-name" => self.asks_for_path = true,
             "-ffile-prefix-map" | "-fdebug-prefix-map" => self.prefix_maps.extend(value),
+            "-fembed-bitcode" => {
+                self.embeds_bitcode = !matches!(value.as_deref(), Some("off" | "marker"))
+            }
             "--help" | "-help" => self.wants_help = true,
             "-nostdlib" | "-r" => (self.omits_start_files, self.omits_libraries) = (true, true),
             "-nostartfiles" => self.omits_start_files = true,

@@ -3,12 +3,12 @@
 use crate::arguments::{DebugInformation, Invocation};
 use crate::cache::Cache;
 use crate::features::Features;
-use crate::link::{Job, Request};
+use crate::link::{Job, Request, check_plain_link};
 use crate::plan::Prepared;
 use crate::target::{System, Target};
 use crate::tools::{self, joined};
 use crate::{Reported, runtime};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use memloom_plan::Task;
 use std::ffi::OsString;
 use std::io::Write;
@@ -77,6 +77,8 @@ pub fn cc(arguments: Vec<OsString>, is_for_cplusplus: bool) -> Result<()> {
             check_linker(&invocation, &job)?;
             added.extend(["-fuse-ld=lld".into(), joined("--ld-path=", &std::env::current_exe()?)]);
             clang.env(Job::VARIABLE, serde_json::to_string(&(job, status_file.path()))?);
+        } else if !invocation.stops_before_linking {
+            check_plain_link(&invocation.for_clang)?;
         }
     } else {
         added.extend(invocation.target.iter().map(|target| format!("--target={target}").into()));
@@ -122,6 +124,10 @@ pub fn arguments_for(
     }
     added.extend(target.headers()?.filter(|_| !invocation.omits_headers));
     if let Some(prepared) = prepared {
+        ensure!(
+            !invocation.embeds_bitcode,
+            "-fembed-bitcode makes clang generate code without memloom's passes; use -Xclang -fembed-bitcode=all"
+        );
         added.push(joined("-fpass-plugin=", &tools::plugin()?));
         added.extend(prepared.for_clang.iter().map(OsString::from));
         let wanted = match invocation.debug_information {

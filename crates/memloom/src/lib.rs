@@ -55,10 +55,10 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Compile and link as clang does, under a policy
-    #[command(disable_help_flag = true)]
+    #[command(disable_help_flag = true, override_help = cc::help())]
     Cc,
     /// The same as clang++ does, for freestanding C++
-    #[command(name = "c++", disable_help_flag = true)]
+    #[command(name = "c++", disable_help_flag = true, override_help = cc::help())]
     Cplusplus,
     Run(run::Options),
     /// Judge every memory instruction; exit with 0 only if each is encoded or exempt

@@ -72,7 +72,11 @@ impl Source {
     }
 
     pub fn survey(&self, cache: &Cache, target: &Target) -> Result<Policy> {
-        let key = target.key()?.bytes(&self.name).bytes(&self.text);
+        let mut key = target.key()?.bytes(&self.name).bytes(&self.text);
+        // Preprocessed text has lost the lines that debug information names.
+        for file in &self.files {
+            key = key.bytes(crate::read(file)?);
+        }
         let directory = cache.entry("policy", key, |entry| {
             let prefix = format!("__ml_{}_", &blake3::hash(&self.text).to_hex()[..12]);
             let task =

@@ -36,7 +36,18 @@ pub fn run(options: &Options) -> Result<u8> {
         });
     }
     // A name that cannot be written should not cost a campaign.
-    let report = |path| crate::output::Output::create(Some(path), &options.programs, "an input");
+    let inputs = Vec::from_iter(options.programs.iter().chain(&options.stdin).cloned());
+    let report = |path: &Path| {
+        let output = crate::output::Output::create(Some(path), &inputs, "an input")?;
+        // `--html a.elf b.elf` is an easy slip.
+        let is_program = path.is_file() && crate::read(path)?.starts_with(&object::elf::ELFMAG);
+        ensure!(
+            !is_program,
+            "cannot write {}: it is a program; --html takes the report's name",
+            path.display()
+        );
+        Ok(output)
+    };
     options.html.as_deref().map(report).transpose()?;
     let mut journals = None;
     let results = if options.merge {
@@ -85,8 +96,19 @@ fn with_setting<T>(
     let (elf, name) = (crate::read(path)?, || path.display().to_string());
     crate::run::load(&elf).with_context(name)?;
     let program = &Program::parse(&elf).with_context(name)?;
+    ensure!(
+        !program.has_lost_its_cells(),
+        "{}: it is protected, but stripped of the symbols that tell where; use the file before `strip` or -s",
+        name()
+    );
     let from = match options.from.as_deref() {
-        None => program.address("main"),
+        None => program.address("main").or_else(|| {
+            eprintln!(
+                "memloom: warning: {} has no symbol `main`, so faults begin at reset",
+                name()
+            );
+            None
+        }),
         Some("reset") => None,
         Some(symbol) => Some(
             program.address(symbol).with_context(|| format!("{}: no symbol `{symbol}`", name()))?,

@@ -35,7 +35,7 @@ pub struct LinkCommand {
 }
 
 /// Options whose value may be a separate argument, and must not be taken for an input.
-const TAKE_VALUE: [&str; 21] = [
+const TAKE_VALUE: [&str; 24] = [
     "o",
     "output",
     "e",
@@ -46,6 +46,9 @@ const TAKE_VALUE: [&str; 21] = [
     "library-path",
     "T",
     "script",
+    "Ttext",
+    "Tdata",
+    "Tbss",
     "b",
     "format",
     "oformat",
@@ -63,9 +66,9 @@ const TAKE_VALUE: [&str; 21] = [
 fn split(argument: &OsStr) -> Option<(&str, Option<&OsStr>)> {
     let short = argument.as_bytes().strip_prefix(b"-")?;
     let long = short.strip_prefix(b"-");
-    let is_section_start = ["Ttext", "Tdata", "Tbss"]
-        .iter()
-        .any(|name| short.starts_with(name.as_bytes()) && short.contains(&b'='));
+    let is_section_start = ["Ttext", "Tdata", "Tbss"].iter().any(|name| {
+        short == name.as_bytes() || short.starts_with(name.as_bytes()) && short.contains(&b'=')
+    });
     let (name, value) = match (long, short) {
         (None, [b'l' | b'L' | b'T', _, ..]) if !is_section_start => {
             (&short[..1], Some(&short[1..]))
@@ -148,9 +151,9 @@ impl LinkCommand {
 
     /// Puts an archive in the place of each `-l`. One that is not found stays as it is, for the
     /// linker to complain of.
-    pub fn find_libraries(&mut self, system: [&PathBuf; 2]) {
-        self.directories.extend(system.map(PathBuf::clone));
-        system.into_iter().for_each(|directory| self.push(joined("-L", directory)));
+    pub fn find_libraries(&mut self, system: &[&PathBuf]) {
+        self.directories.extend(system.iter().copied().cloned());
+        system.iter().for_each(|directory| self.push(joined("-L", directory)));
         for (position, name) in std::mem::take(&mut self.libraries) {
             let file = match name.as_bytes().strip_prefix(b":") {
                 Some(exact) => OsStr::from_bytes(exact).to_owned(),

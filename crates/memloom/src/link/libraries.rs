@@ -3,7 +3,7 @@
 use super::Request;
 use super::command::{Argument, LinkCommand};
 use crate::architecture::Libraries;
-use crate::{codec, runtime};
+use crate::{codec, runtime, tools};
 use anyhow::{Result, bail};
 use memloom_riscv::Xlen;
 use std::ffi::OsString;
@@ -33,7 +33,9 @@ pub fn complete(
     if let Some((weaver, option)) = weaver.zip(command.unsupported_with_policy.as_ref()) {
         bail!("{weaver} does not support the linker option {option} yet");
     }
-    let mut first = vec![Argument::Other("--gc-sections".into())];
+    // A script that was not written for it may lose its vector table.
+    let collects = command.scripts.is_empty();
+    let mut first = Vec::from_iter(collects.then(|| Argument::Other("--gc-sections".into())));
     first.extend(request.codec().map(|codec| Argument::File(codec.join(codec::RUNTIME))));
     if request.adds_start_file {
         first.push(Argument::File(picolibc.join("crt0-semihost.o")));
@@ -56,9 +58,12 @@ pub fn complete(
     }
     let libraries = [picolibc.join("libc.a"), picolibc.join("libsemihost.a"), gcc.join("libgcc.a")];
     // Debian's libm.a and libg.a are empty but for a member that is built for RV64.
-    let placeholders = ["libm.a", "libg.a"].map(|name| picolibc.join(name));
+    let root = tools::picolibc()?;
+    let is_placeholder = |path: &Path| {
+        path.starts_with(root) && ["libm.a", "libg.a"].iter().any(|name| path.ends_with(name))
+    };
     for argument in &mut command.arguments {
-        if matches!(argument, Argument::File(path) if placeholders.contains(path)) {
+        if matches!(argument, Argument::File(path) if is_placeholder(path)) {
             *argument = Argument::File(libraries[0].clone());
         }
     }

@@ -37,6 +37,7 @@ use board::Board;
 use command::LinkCommand;
 use inputs::{Input, Preparer};
 use linker::Linker;
+pub use linux::check_plain_link;
 use memloom_codec::Settings;
 use memories::Memories;
 use serde::{Deserialize, Serialize};
@@ -90,7 +91,7 @@ pub fn link(job: &str, arguments: Vec<OsString>) -> Result<()> {
 fn serve(request: &Request, arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
     let Libraries { picolibc, gcc, .. } = &request.libraries;
     let mut command = LinkCommand::parse(arguments)?;
-    command.find_libraries([picolibc, gcc]);
+    command.find_libraries(&[picolibc, gcc]);
     let linker = Linker::new(request.uses_gnu_linker, scratch);
     if command.only_asks {
         return linker.ask(&command);

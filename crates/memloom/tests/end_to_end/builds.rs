@@ -21,6 +21,8 @@ pub fn trials() -> Vec<Trial> {
         cmake_builds_each_language_and_notices_new_options,
         a_link_names_its_real_files,
         another_linker_is_refused,
+        an_own_script_keeps_what_nothing_refers_to,
+        a_warm_cache_follows_the_lines_of_a_policy,
         the_libraries_can_be_asked_for,
         builds_in_two_places_are_equal,
         the_plugin_works_in_llvms_own_tools,
@@ -205,6 +207,32 @@ fn the_libraries_can_be_asked_for(sandbox: &Sandbox) -> Result<()> {
 }
 
 /// One place has a cache of its own. Both name their policy by an absolute path, as CMake does.
+fn an_own_script_keeps_what_nothing_refers_to(sandbox: &Sandbox) -> Result<()> {
+    sandbox.write(
+        "start.s",
+        ".section .vectors,\"ax\"\nvectors: j _start\n.text\n.globl _start\n_start: j _start\n",
+    )?;
+    sandbox.write("own.ld", "ENTRY(_start) SECTIONS { .text : { *(.vectors) *(.text*) } }")?;
+    let script = "for more in -O0 -Wl,--gc-sections; do
+          memloom-cc -nostdlib -T own.ld -Wl,-Ttext,0x80000000 $more start.s
+          llvm-nm-22 a.out | grep vectors || echo gone
+        done";
+    expect_output(sandbox, script, "80000000 t vectors\ngone\n")
+}
+
+fn a_warm_cache_follows_the_lines_of_a_policy(sandbox: &Sandbox) -> Result<()> {
+    let script = r#"
+        CC='memloom-cc --target=x86_64-linux-gnu -g --policy=mine.c subjects/hello.c'
+        echo '#include "hooks/count.c"
+          int own(void) { return 1; }' > mine.c
+        $CC
+        sed -i '1a /* One line more. */' mine.c
+        $CC -o warm
+        MEMLOOM_CACHE_DIR="$PWD/cache" $CC -o cold
+        cmp warm cold"#;
+    expect_output(sandbox, script, "")
+}
+
 fn builds_in_two_places_are_equal(sandbox: &Sandbox) -> Result<()> {
     let script = r#"
         for place in one another; do (

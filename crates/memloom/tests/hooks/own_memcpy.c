@@ -1,9 +1,11 @@
 /* Code generation turns the copy into a call of the program's own function. */
 #include "model.h"
 
+__attribute__((noinline)) static void put(volatile char *to, const char *from) { *to = *from; }
+
 __attribute__((noinline, used)) void *memcpy(void *to, const void *from, size_t size) {
   while (size--)
-    ((volatile char *)to)[size] = ((const char *)from)[size];
+    put((char *)to + size, (const char *)from + size);
   return to;
 }
 

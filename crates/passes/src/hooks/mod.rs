@@ -18,7 +18,7 @@ mod variadic;
 mod write_backs;
 
 use crate::policy;
-use memloom_llvm::ir::{Function, Linkage, Module, Opcode};
+use memloom_llvm::ir::{Block, Function, Linkage, Module, Opcode, Value};
 use memloom_plan::Plan;
 use memloom_plan::hooks::Level;
 use report::{Hook, Reporter};
@@ -47,7 +47,7 @@ pub fn before_code_generation(module: &mut Module, plan: &Plan) -> Result<(), St
     let inlined = hooks.iter().map(|hook| hook.function).filter(|&hook| is_worth_inlining(hook));
     let inlined: Vec<String> = inlined.map(name).collect();
     let variables = state::hot_variables(module, plan, &inlined);
-    let functions: Vec<Function> = module.functions().filter(|&each| is_hooked(each)).collect();
+    let functions = hooked_functions(module);
     let optimised = functions.iter().filter(|function| !function.has_attribute("optnone"));
     let optimised = optimised.copied().map(name).filter(|name| !name.is_empty());
     let optimised: Vec<String> = optimised.collect();
@@ -75,6 +75,41 @@ pub fn is_left_alone(function: Function) -> bool {
     ["naked", "disable_sanitizer_instrumentation"].iter().any(|name| function.has_attribute(name))
 }
 
+/// Leaves out the helpers of a program's own `memcpy` and its like, which would report its bytes again.
+fn hooked_functions(module: &Module) -> Vec<Function<'_>> {
+    fn hooked_callees(caller: Function<'_>) -> impl Iterator<Item = (Value<'_>, Function<'_>)> {
+        let calls = caller.instructions().filter(|each| each.is_call());
+        calls.filter_map(|call| Some((call, call.called_function().filter(|&it| is_hooked(it))?)))
+    }
+    let mut reported: Vec<Function> =
+        module.functions().filter(|&each| is_reported_at_calls(each)).collect();
+    let only_serves = |helper: Function, reported: &[Function]| {
+        let mut callers = helper.value().users().map(|user| user.block().map(Block::function));
+        helper.symbol().is_local()
+            && !helper.has_address_taken()
+            && callers.all(|caller| caller.is_some_and(|it| it == helper || reported.contains(&it)))
+    };
+    loop {
+        let calls = reported.iter().flat_map(|&each| hooked_callees(each));
+        let calls: Vec<_> = calls.filter(|(_, callee)| !reported.contains(callee)).collect();
+        if let Some(&(_, helper)) = calls.iter().find(|(_, it)| only_serves(*it, &reported)) {
+            reported.push(helper);
+            continue;
+        }
+        for (call, callee) in calls {
+            call.warn(&format!(
+                "hooks report this function's bytes at its calls, and `{}` may report them again; mark that ML_UNHOOKED, or give this function a static copy",
+                callee.value().name()
+            ));
+        }
+        return module.functions().filter(|it| is_hooked(*it) && !reported.contains(it)).collect();
+    }
+}
+
+fn is_reported_at_calls(function: Function) -> bool {
+    ranges::is_reported_at_calls(function) || atomics::is_reported_at_calls(function)
+}
+
 fn is_hooked(function: Function) -> bool {
     let name = function.value().name();
     let is_exempt = is_left_alone(function)
@@ -82,8 +117,7 @@ fn is_hooked(function: Function) -> bool {
         || name.starts_with("__memloom_")
         || name == "ml_on_fault"
         || is_arithmetic_routine(&name)
-        || ranges::is_reported_at_calls(function)
-        || atomics::is_reported_at_calls(function)
+        || is_reported_at_calls(function)
         // It runs before the hooks' own relocations are done.
         || function.is_resolver();
     let is_copy = function.symbol().linkage() == Linkage::AvailableExternally;

@@ -9,6 +9,7 @@ use crate::sandbox::Sandbox;
 pub fn trials() -> Vec<Trial> {
     crate::trials![
         threads_and_shards_change_nothing,
+        separate_campaigns_are_set_side_by_side,
         an_interrupted_campaign_resumes,
         each_example_replays_to_its_outcome,
         files_are_a_part_of_the_result_and_stay_in_memory,
@@ -48,6 +49,19 @@ fn threads_and_shards_change_nothing(sandbox: &Sandbox) -> Result<()> {
         sandbox.run("inject loops --json --samples 300 --seed 9 --shard 2/3")?.stdout,
     )?;
     expect_error(sandbox, "--merge 1 2 3", "were run with different options")
+}
+
+fn separate_campaigns_are_set_side_by_side(sandbox: &Sandbox) -> Result<()> {
+    build(sandbox, "tiny", "")?;
+    let script = "cp tiny twin
+        memloom inject tiny --samples 20 --json > sampled
+        for part in 1 2; do memloom inject tiny twin --exhaustive --json --shard $part/2 > $part; done";
+    sandbox.shell(script).succeed()?;
+    let mut expected = campaigns(sandbox, "tiny --samples 20")?;
+    expected.extend(campaigns(sandbox, "tiny twin --exhaustive")?);
+    let merged = campaigns(sandbox, "--merge sampled 1 2")?;
+    ensure!(merged == expected && merged.len() == 3, "{merged:?}");
+    Ok(())
 }
 
 fn an_interrupted_campaign_resumes(sandbox: &Sandbox) -> Result<()> {
@@ -146,7 +160,12 @@ fn results_of_version_1_still_open(sandbox: &Sandbox) -> Result<()> {
 
 fn bad_requests_are_refused(sandbox: &Sandbox) -> Result<()> {
     build(sandbox, "tiny", "")?;
+    build(sandbox, "loops", "-s --policy=duplicate")?;
+    sandbox.write("input", "")?;
     for (arguments, message) in [
+        ("loops", "loops: it is protected, but stripped"),
+        ("--html loops tiny", "cannot write loops: it is a program"),
+        ("tiny --stdin input --html input", "cannot write input: it is an input itself"),
         ("campaigns/tiny.c", "campaigns/tiny.c: not a linked RISC-V program"),
         ("--merge tiny", "tiny: not the results of"),
         ("tiny --samples 0", "0 is not in 1..="),

@@ -24,6 +24,8 @@ pub fn trials() -> Vec<Trial> {
         state_is_written_once_in_a_round_with_a_call,
         state_in_registers_counts_as_state_in_memory_does,
         a_library_that_hides_the_state_gets_a_warning,
+        bitcode_needs_its_policy_in_the_link,
+        a_shared_helper_of_memset_gets_a_warning,
         an_unknown_intrinsic_is_refused,
     ];
     all.extend(sites::trials());
@@ -208,7 +210,9 @@ fn state_is_one_and_right_wherever_control_goes(
     platform: Platform,
 ) -> Result<()> {
     let common = "-O2 --policy=hooks/count.c";
-    build(sandbox, platform, &format!("cc {common} -fPIC -shared hooks/chain.c"), "library.so")?;
+    let library = format!("cc {common} -fPIC -shared hooks/chain.c");
+    build(sandbox, platform, &library, "library.so")?;
+    build(sandbox, platform, &format!("{library} -Wl,-Bsymbolic"), "symbolic.so")?;
     build(
         sandbox,
         platform,
@@ -216,7 +220,9 @@ fn state_is_one_and_right_wherever_control_goes(
         "chain.o",
     )?;
     build(sandbox, platform, &format!("c++ {common} hooks/state.cpp chain.o"), "program")?;
-    platform.run(sandbox.path("program")).arg(sandbox.path("library.so")).succeed().map(drop)
+    ["library.so", "symbolic.so"].into_iter().try_for_each(|library| {
+        platform.run(sandbox.path("program")).arg(sandbox.path(library)).succeed().map(drop)
+    })
 }
 
 fn assembly(sandbox: &Sandbox, platform: Platform, arguments: &str) -> Result<String> {
@@ -301,6 +307,32 @@ fn a_library_that_hides_the_state_gets_a_warning(sandbox: &Sandbox) -> Result<()
             "{output}"
         );
     }
+    sandbox.write("exports", "{ local: *; };")?;
+    let line = "cc --target=x86_64-linux-gnu --policy=hooks/count.c subjects/hello.c";
+    let output = sandbox.run(&format!("{line} -Wl,--version-script=exports"))?;
+    ensure!(output.stderr.contains("its own copy of a policy's state"), "{output}");
+    Ok(())
+}
+
+fn bitcode_needs_its_policy_in_the_link(sandbox: &Sandbox) -> Result<()> {
+    let compiler = "cc --target=x86_64-linux-gnu -O2 -flto";
+    sandbox.run(&format!("{compiler} --policy=hooks/count.c -c subjects/hello.c"))?;
+    sandbox.run("ar rcs libhello.a hello.o")?;
+    for (inputs, name) in [("hello.o", "hello.o"), ("-L. -lhello", "./libhello.a")] {
+        let message = format!(
+            "memloom: error: {name} has code built with --policy=hooks/count.c, but this link has no policy; add --policy=hooks/count.c"
+        );
+        sandbox.expect_refusal(sandbox.tool(&format!("{compiler} {inputs}")), &message)?;
+    }
+    Ok(())
+}
+
+fn a_shared_helper_of_memset_gets_a_warning(sandbox: &Sandbox) -> Result<()> {
+    let source = "void put(char *to, int byte) { *to = byte; }
+        void *memset(void *to, int byte, unsigned size) { while (size--) put(to + size, byte); return to; }";
+    sandbox.write("own.c", source)?;
+    let output = sandbox.run("cc --policy=hooks/count.c -c own.c")?;
+    ensure!(output.stderr.contains("`put` may report them again"), "{output}");
     Ok(())
 }
 
