@@ -174,18 +174,14 @@ Text ml_module_debug_flags(Module *module) {
 
 void ml_module_keep_only_line_tables(Module *module) { stripNonLineTableDebugInfo(*module); }
 
-bool ml_value_fixed_address(const Function *in, const Value *value, uint64_t *address) {
+const Value *ml_value_constant_offset(const Function *in, const Value *value, int64_t *bytes) {
   if (!value->getType()->isPointerTy())
-    return false;
+    return value;
   const DataLayout &layout = in->getDataLayout();
   APInt offset(layout.getIndexTypeSizeInBits(value->getType()), 0);
-  auto *cast = dyn_cast<Operator>(value->stripAndAccumulateConstantOffsets(layout, offset, true));
-  if (!cast || cast->getOpcode() != Instruction::IntToPtr)
-    return false;
-  auto *number = dyn_cast<ConstantInt>(cast->getOperand(0));
-  if (number)
-    *address = number->getLimitedValue() + offset.getSExtValue();
-  return number != nullptr;
+  const Value *base = value->stripAndAccumulateConstantOffsets(layout, offset, true);
+  *bytes = offset.getSExtValue();
+  return base;
 }
 
 const DIType *ml_global_source_type(GlobalVariable *global) {

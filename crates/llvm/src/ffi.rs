@@ -187,11 +187,11 @@ unsafe extern "C" {
     pub fn ml_module_diagnose(module: LLVMModuleRef, message: Text, is_error: bool);
     pub fn ml_module_debug_flags(module: LLVMModuleRef) -> Text;
     pub fn ml_module_keep_only_line_tables(module: LLVMModuleRef);
-    pub fn ml_value_fixed_address(
+    pub fn ml_value_constant_offset(
         within: LLVMValueRef,
         value: LLVMValueRef,
-        address: &mut u64,
-    ) -> bool;
+        bytes: &mut i64,
+    ) -> LLVMValueRef;
     pub fn ml_global_source_type(global: LLVMValueRef) -> Handle;
     pub fn ml_source_type_tag(of: Handle) -> u32;
     pub fn ml_source_type_base(of: Handle) -> Handle;

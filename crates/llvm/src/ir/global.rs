@@ -1,6 +1,6 @@
 //! Functions and global variables.
 
-use super::{Block, Module, Type, Value, c_string, present};
+use super::{Block, Kind, Module, Type, Value, c_string, present};
 use crate::ffi::{self, ModuleContext};
 use llvm_sys::LLVMLinkage;
 use llvm_sys::core as c;
@@ -158,6 +158,17 @@ impl<'a> Global<'a> {
         unsafe { Type::of(c::LLVMGlobalGetValueType(self.raw())) }
     }
 
+    /// In bytes. `None` for a declaration.
+    pub fn size(self) -> Option<u64> {
+        let of = self.initial_value().map(|_| self.value_type())?;
+        // SAFETY: this is a live global variable in a module, and one that is defined has a size.
+        Some(unsafe {
+            let layout =
+                llvm_sys::target::LLVMGetModuleDataLayout(c::LLVMGetGlobalParent(self.raw()));
+            llvm_sys::target::LLVMABISizeOfType(layout, of.0)
+        })
+    }
+
     /// `None` for a declaration.
     pub fn initial_value(self) -> Option<Value<'a>> {
         // SAFETY: this is a live global variable.
@@ -214,11 +225,21 @@ impl<'a> Function<'a> {
         Self(unsafe { Value::of(function) })
     }
 
+    /// What a pointer is a constant number of bytes from, and that number.
+    pub fn constant_offset(self, pointer: Value<'a>) -> (Value<'a>, i64) {
+        let mut bytes = 0;
+        // SAFETY: this is a live function, the pointer may be any live value, and so is the result.
+        let base =
+            unsafe { Value::of(ffi::ml_value_constant_offset(self.0.0, pointer.0, &mut bytes)) };
+        (base, bytes)
+    }
+
     /// The address in a pointer, if the compiler knows it as a number.
     pub fn fixed_address(self, pointer: Value<'a>) -> Option<u64> {
-        let mut address = 0;
-        // SAFETY: this is a live function, and the pointer may be any live value.
-        unsafe { ffi::ml_value_fixed_address(self.0.0, pointer.0, &mut address) }.then_some(address)
+        let (base, offset) = self.constant_offset(pointer);
+        let Kind::Cast(number) = base.kind() else { return None };
+        let Kind::Integer(number) = number.kind() else { return None };
+        Some(number.wrapping_add_signed(offset))
     }
 
     /// Its address.

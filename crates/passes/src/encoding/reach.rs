@@ -92,10 +92,19 @@ fn target<'a>(
         Place::Ir { pointer, offset } => match function.fixed_address(pointer) {
             Some(address) => u32::try_from(address.wrapping_add_signed(offset))
                 .map_or(Target::Anything, Target::Device),
+            None if is_out_of_bounds(function, pointer, offset) => Target::Anything,
             None => objects_of(pointer, plain_constants),
         },
         _ => Target::Protected,
     }
+}
+
+/// Such an access is valid in code that never runs, and the audit may know where it would land.
+fn is_out_of_bounds<'a>(function: ir::Function<'a>, pointer: Value<'a>, further: i64) -> bool {
+    let (base, offset) = function.constant_offset(pointer);
+    let Kind::Global(global) = base.kind() else { return false };
+    let size = global.size().filter(|_| global.has_final_definition());
+    size.is_some_and(|size| offset.wrapping_add(further) as u64 >= size)
 }
 
 fn objects_of(pointer: Value<'_>, plain_constants: bool) -> Target<'_> {
