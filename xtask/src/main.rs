@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod accesses;
 mod bench;
 mod demo;
 mod fusion;

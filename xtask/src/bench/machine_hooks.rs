@@ -2,12 +2,11 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
-use memloom_sim::{Allowed, Machine, RealWorld, Stop};
+use anyhow::{Result, ensure};
 use memloom_testkit::{Elf, Memloom};
 
 use super::report::{geometric_mean, markdown};
-use super::{FLAGS, INSTRUCTION_LIMIT, Options, simulate};
+use super::{FLAGS, Options, simulate};
 use crate::workspace::fresh_directory;
 
 const DIGEST: &str = "#include <memloom.h>
@@ -67,24 +66,13 @@ pub fn run(memloom: &Memloom, options: &Options) -> Result<()> {
 /// What the two policies compute, from the simulator's log of the plain program.
 fn accesses_in_main(program: &Path) -> Result<(u32, u32)> {
     let main = Elf::read(program)?.symbol("main")?;
-    let (mut stdin, mut stdout, mut stderr) = (std::io::empty(), std::io::sink(), std::io::sink());
-    let mut world =
-        RealWorld::new(String::new(), Allowed::default(), &mut stdin, &mut stdout, &mut stderr);
-    let mut machine = Machine::new(&std::fs::read(program)?)?;
     let (mut so_far, mut in_main) = (None::<(u32, u32)>, (0, 0));
-    while machine.time() < INSTRUCTION_LIMIT {
-        let stop = machine.watch(&mut world, INSTRUCTION_LIMIT)?;
-        let log = machine.log();
-        for access in log.accesses.iter().filter(|access| !access.is_by_host) {
-            if main.contains(&log.steps[access.step as usize].pc) {
-                in_main = *so_far.get_or_insert_default();
-            }
-            so_far =
-                so_far.map(|(count, digest)| (count + 1, digest.wrapping_mul(33) ^ access.address));
+    crate::accesses::for_each(program, |pc, access| {
+        if main.contains(&pc) {
+            in_main = *so_far.get_or_insert_default();
         }
-        if let Stop::Exited(_) = stop {
-            return Ok(in_main);
-        }
-    }
-    bail!("{} does not end", program.display())
+        so_far =
+            so_far.map(|(count, digest)| (count + 1, digest.wrapping_mul(33) ^ access.address));
+    })?;
+    Ok(in_main)
 }

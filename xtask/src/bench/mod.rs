@@ -19,12 +19,11 @@ use memloom_sim::{Outcome, RunOptions};
 use memloom_testkit::{Elf, Memloom, WORKLOADS, Workload};
 
 pub use self::report::markdown;
+use crate::accesses::INSTRUCTION_LIMIT;
 use crate::variant::LAYOUTS;
 
 const FLAGS: [&str; 1] = ["-O2"];
 const TIMING_ROUNDS: usize = 3;
-/// Hundreds of times what a plain workload runs: only a hang reaches it.
-const INSTRUCTION_LIMIT: u64 = 20_000_000_000;
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -11,6 +11,8 @@ use rayon::prelude::*;
 
 use crate::variant::Variant;
 
+const PROGRAM: &str = "program.elf";
+
 #[derive(Clone)]
 pub enum Source {
     Workload(Workload),
@@ -94,6 +96,15 @@ fn expect_an_end(program: &Path) -> Result<()> {
     Ok(())
 }
 
+/// No compiler makes a misaligned access for these targets out of valid C.
+fn misaligns(plain_program: &Path) -> bool {
+    let mut is_found = false;
+    let run = crate::accesses::for_each(plain_program, |_, access| {
+        is_found |= !access.address.is_multiple_of(access.bytes);
+    });
+    run.is_ok() && is_found
+}
+
 impl Case {
     pub fn new(program: &str, source: Source, setting: &super::Setting) -> Self {
         let (name, flags) = (format!("{program}{}", setting.concat()), setting.to_vec());
@@ -141,7 +152,8 @@ impl Case {
             };
             let is_excused = verdict == Verdict::Mismatched
                 && variant.needs_alignment
-                && self.is_misaligned(memloom, &directory.join(&variant.name));
+                && (misaligns(&directory.join(Variant::plain().name).join(PROGRAM))
+                    || self.fails_sanitiser(memloom, &directory.join(&variant.name)));
             let verdict = if is_excused { Verdict::Misaligned } else { verdict };
             let name = format!("{} under {}", self.name, variant.name);
             Finding { name, variant: variant.name.clone(), verdict, evidence }
@@ -182,8 +194,8 @@ impl Case {
         })
     }
 
-    /// By clang's sanitiser, in a plain build.
-    fn is_misaligned(&self, memloom: &Memloom, directory: &Path) -> bool {
+    /// For alignment, in a plain build. That moves objects, so a packed one may come to be aligned.
+    fn fails_sanitiser(&self, memloom: &Memloom, directory: &Path) -> bool {
         let (Source::File(source) | Source::FileForGcc(source)) = &self.source else {
             return false;
         };
@@ -224,7 +236,7 @@ impl Case {
                 object
             }
         };
-        let program = directory.join("program.elf");
+        let program = directory.join(PROGRAM);
         let linker = memloom.cc().args(flags).arg(input).args(["-lm", "-o"]).arg(&program);
         let linked = linker.succeed().map_err(|error| match commands.first() {
             Some(compilation) => error.context(format!("after `{compilation}`")),

@@ -50,10 +50,18 @@ fn variants(options: &Options) -> (Vec<Variant>, Vec<Variant>) {
     if !options.policies.is_empty() {
         return (for_any, Vec::new());
     }
-    let policy = |path: &str| format!("--policy={}", repository_root().join(path).display());
+    let file =
+        |option: &str, path: &str| format!("{option}={}", repository_root().join(path).display());
+    let policy = |path: &str| file("--policy", path);
     let [duplicate, an] = [&["duplicate"], &["an"]].map(|it| Variant::protected(it, &LAYOUTS));
     let features = [
-        ("hooks", vec![policy("xtask/src/soak/reread.c")]),
+        (
+            "hooks",
+            vec![
+                policy("xtask/src/soak/reread.c"),
+                file("--include", "xtask/src/soak/one_store.h"),
+            ],
+        ),
         ("context", vec![policy("xtask/src/soak/depth.c")]),
         ("fusion", vec![policy("crates/memloom/tests/instructions/arithmetic.c")]),
     ];

@@ -213,7 +213,7 @@ fn an_own_script_keeps_what_nothing_refers_to(sandbox: &Sandbox) -> Result<()> {
         ".section .vectors,\"ax\"\nvectors: j _start\n.text\n.globl _start\n_start: j _start\n",
     )?;
     sandbox.write("own.ld", "ENTRY(_start) SECTIONS { .text : { *(.vectors) *(.text*) } }")?;
-    let script = "for more in -O0 -Wl,--gc-sections; do
+    let script = "for more in -Werror -Wl,--gc-sections; do
           memloom-cc -nostdlib -T own.ld -Wl,-Ttext,0x80000000 $more start.s
           llvm-nm-22 a.out | grep vectors || echo gone
         done";
