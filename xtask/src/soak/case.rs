@@ -194,17 +194,20 @@ impl Case {
         })
     }
 
-    /// For alignment, in a plain build. That moves objects, so a packed one may come to be aligned.
+    /// For alignment, in a plain build. A packed object may happen to be aligned there, so it is also
+    /// tried without optimisation, which lays objects out differently.
     fn fails_sanitiser(&self, memloom: &Memloom, directory: &Path) -> bool {
         let (Source::File(source) | Source::FileForGcc(source)) = &self.source else {
             return false;
         };
         let program = directory.join("sanitised.elf");
         let sanitiser = ["-fsanitize=alignment", "-fsanitize-trap=alignment", "-lm", "-o"];
-        let built =
-            memloom.cc().args(&self.flags).arg(source).args(sanitiser).arg(&program).succeed();
-        built.is_ok()
-            && Qemu::new(program).run().is_ok_and(|run| run.stdout.starts_with("RISCV fault"))
+        [None, Some("-O0")].into_iter().any(|level| {
+            let compiler = memloom.cc().args(&self.flags).args(level).arg(source);
+            let run = || Qemu::new(&program).timeout(Duration::from_secs(10)).run();
+            compiler.args(sanitiser).arg(&program).succeed().is_ok()
+                && run().is_ok_and(|run| run.stdout.starts_with("RISCV fault"))
+        })
     }
 
     /// GCC does not derive it from the architecture.
