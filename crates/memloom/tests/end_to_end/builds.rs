@@ -206,7 +206,6 @@ fn the_libraries_can_be_asked_for(sandbox: &Sandbox) -> Result<()> {
     expect_output(sandbox, script, "hello 42\n1\n")
 }
 
-/// One place has a cache of its own. Both name their policy by an absolute path, as CMake does.
 fn an_own_script_keeps_what_nothing_refers_to(sandbox: &Sandbox) -> Result<()> {
     sandbox.write(
         "start.s",
@@ -233,6 +232,7 @@ fn a_warm_cache_follows_the_lines_of_a_policy(sandbox: &Sandbox) -> Result<()> {
     expect_output(sandbox, script, "")
 }
 
+/// One place has a cache of its own. Both name their policy by an absolute path, as CMake does.
 fn builds_in_two_places_are_equal(sandbox: &Sandbox) -> Result<()> {
     let script = r#"
         for place in one another; do (

@@ -108,7 +108,7 @@ fn build_and_run(
 ) -> Result<Listing> {
     let flags = platform.flags().join(" ");
     sandbox.run(&format!("cc {flags} -mllvm -verify-machineinstrs {arguments} -o program"))?;
-    let run = platform.run(sandbox.path("program")).succeed()?;
+    let run = platform.run(sandbox.path("program")).current_dir(sandbox.path("")).succeed()?;
     ensure!(format!("{}{}", run.stdout, run.stderr) == output, "expected {output:?}, but {run}");
     Listing::of(sandbox, "program")
 }
